@@ -1,0 +1,1 @@
+"""Classifiers, one to a file. Some of them also regress."""

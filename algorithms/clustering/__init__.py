@@ -1,0 +1,1 @@
+"""Clustering algorithms, one to a file."""

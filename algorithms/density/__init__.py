@@ -1,0 +1,1 @@
+"""Density estimators, one to a file."""

@@ -1,0 +1,73 @@
+"""How the library says that input is wrong (`InputError`) or doubtful (`warn`)."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+_QUOTED_CHARACTERS = 60
+_LISTED_NAMES = 10
+
+
+class InputError(ValueError):
+    """The user's data or settings cannot be used. The message names the cause and the remedy."""
+
+    def __init__(self, code: str, message: str, loc: Sequence[str | int] = ()) -> None:
+        super().__init__(code, message, loc)
+        self.code = code
+        self.message = message
+        self.loc = tuple(loc)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, though the work went on."""
+
+    code: str
+    message: str
+
+
+_notices: ContextVar[list[Notice] | None] = ContextVar("notices", default=None)
+
+
+def warn(code: str, message: str) -> None:
+    """Adds a notice to the innermost `Notices` block of this thread, once."""
+    notices, notice = _notices.get(), Notice(code, message)
+    if notices is not None and notice not in notices:
+        notices.append(notice)
+
+
+class Notices:
+    """`with Notices() as notices` gathers in a list what the block passes to `warn`."""
+
+    def __enter__(self) -> list[Notice]:
+        notices: list[Notice] = []
+        self._token = _notices.set(notices)
+        return notices
+
+    def __exit__(self, *exception: object) -> None:
+        _notices.reset(self._token)
+
+
+def quote(value: object) -> str:
+    """A user's value as it may stand in a message: escaped and short."""
+    text = repr(value[: _QUOTED_CHARACTERS + 1] if isinstance(value, str) else value)
+    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
+
+
+def listing(values: Iterable[object]) -> str:
+    """The first few values, quoted, and how many more there are."""
+    values = list(values)
+    shown = ", ".join(map(quote, values[:_LISTED_NAMES]))
+    return shown if len(values) <= _LISTED_NAMES else f"{shown} and {len(values) - _LISTED_NAMES} more"
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name or, when none is near, lists them."""
+    folded = {option.casefold(): option for option in valid}
+    if nearest := difflib.get_close_matches(name[:200].casefold(), folded, n=1):
+        return f"Did you mean {quote(folded[nearest[0]])}?"
+    return f"Choose from {listing(folded.values())}." if folded else "There are none."

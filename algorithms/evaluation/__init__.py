@@ -1,0 +1,1 @@
+"""Recipes, splits, metrics, cross-validation and certificates."""

@@ -1,0 +1,116 @@
+"""A typed table in the form that learning needs: two matrices and a list of names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats, Ints, Ints32
+from algorithms.numerics.threads import map_blocks
+from algorithms.schema import Label
+
+ColumnType = Literal["numeric", "boolean", "categorical", "text", "datetime"]
+NUMBER_TYPES: frozenset[ColumnType] = frozenset({"numeric", "datetime"})
+"""The types that are held as numbers; a datetime is its seconds since 1970 in UTC."""
+
+MISSING = -1
+"""The code of a missing label."""
+
+_BLOCK_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Column:
+    type: ColumnType
+    slot: int
+    """Its place in `Frame.numbers` or `Frame.codes`, whichever holds its type."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One column's values as indexes into `levels`, which are distinct, in any order, and may be unused."""
+
+    codes: Ints32
+    levels: Sequence[Label]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Immutable. The matrices may be mapped from disk, and `take` selects rows without copying them."""
+
+    columns: Mapping[str, Column]
+    numbers: Floats
+    """(rows, number columns), finite or NaN for missing."""
+    codes: Ints32
+    """(rows, other columns)."""
+    levels: Sequence[Sequence[Label]]
+    """What the codes of each column of `codes` stand for."""
+    selection: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers if self.selection is None else self.selection)
+
+    @property
+    def rows(self) -> Ints:
+        """Each row's number in the whole table, from 0."""
+        return np.arange(len(self), dtype=np.int64) if self.selection is None else self.selection
+
+    def take(self, positions: Ints) -> Self:
+        return replace(self, selection=positions if self.selection is None else self.selection[positions])
+
+    def numeric(self, names: Sequence[str]) -> Floats:
+        """A new (rows, names) matrix of those number columns, which the caller may overwrite."""
+        slots = np.array([self.columns[name].slot for name in names], np.intp)
+        if self.selection is None and self.numbers.size <= _BLOCK_CELLS:
+            return self.numbers.take(slots, axis=1)
+        if 4 * len(slots) < self.numbers.shape[1]:
+            return np.ascontiguousarray(self.numbers[self.rows[:, None], slots])
+        matrix = np.empty((len(self), len(slots)))
+
+        def gather(block: slice) -> None:
+            rows = self.numbers[block if self.selection is None else self.selection[block]]
+            rows.take(slots, axis=1, out=matrix[block], mode="clip")
+
+        map_blocks(gather, len(self), max(1, _BLOCK_CELLS // max(1, self.numbers.shape[1])))
+        return matrix
+
+    def labels(self, name: str) -> Labels:
+        """Any column as labels. Numbers become their distinct values, and whole numbers `int`."""
+        column = self.columns[name]
+        if column.type not in NUMBER_TYPES:
+            rows = slice(None) if self.selection is None else self.selection
+            return Labels(self.codes[rows, column.slot], self.levels[column.slot])
+        values = self.numeric([name])[:, 0]
+        present = ~np.isnan(values)
+        codes = np.full(len(values), MISSING, np.int32)
+        distinct, codes[present] = np.unique(values[present], return_inverse=True)
+        whole = np.all((distinct == np.rint(distinct)) & (np.abs(distinct) <= 2**53))
+        return Labels(codes, (distinct.astype(np.int64) if whole else distinct).tolist())
+
+    def present(self, name: str) -> Ints:
+        """The positions of the rows that have a value in this column."""
+        if self.columns[name].type in NUMBER_TYPES:
+            return np.flatnonzero(~np.isnan(self.numeric([name])[:, 0]))
+        return np.flatnonzero(self.labels(name).codes != MISSING)
+
+    @classmethod
+    def of(cls, columns: Mapping[str, tuple[ColumnType, Floats | Labels]]) -> Self:
+        """A frame from at least one column: NaN-padded numbers for `NUMBER_TYPES`, else `Labels`."""
+        numbers: list[Floats] = []
+        labels: list[Labels] = []
+        described = {}
+        for name, (kind, values) in columns.items():
+            if isinstance(values, Labels):
+                described[name] = Column(kind, len(labels))
+                labels.append(values)
+            else:
+                described[name] = Column(kind, len(numbers))
+                numbers.append(values)
+        count = len(numbers[0] if numbers else labels[0].codes)
+        return cls(
+            described,
+            np.array(numbers, np.float64).reshape(len(numbers), count).T.copy(),
+            np.array([one.codes for one in labels], np.int32).reshape(len(labels), count).T,
+            [one.levels for one in labels],
+        )

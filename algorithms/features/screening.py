@@ -1,0 +1,56 @@
+"""Spots columns that should not be learned from."""
+
+import re
+
+import numpy as np
+
+from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
+
+# In a shorter table, distinct values are as likely to be chance as to be keys.
+_IDENTIFIER_MIN_ROWS = 6
+_IDENTIFIER_MAX_MEAN_LENGTH = 48
+_PROSE_MIN_MEAN_WORDS = 5
+_ID_WORDS = frozenset(
+    {"id", "index", "idx", "key", "no", "nr", "num", "number", "row", "rownames", "unnamed"}
+)
+
+
+def is_constant(frame: Frame, name: str) -> bool:
+    """Whether every row has the same value. Being missing counts as a value."""
+    # The first rows settle it for most columns.
+    for rows in (frame.take(np.arange(min(len(frame), 64))), frame):
+        held_as_numbers = frame.columns[name].type in NUMBER_TYPES
+        values = rows.numeric([name])[:, 0] if held_as_numbers else rows.labels(name).codes
+        if not np.array_equal(values, np.broadcast_to(values[:1], values.shape), equal_nan=True):
+            return False
+    return True
+
+
+def _has_id_like_name(name: str, position: int) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
+    unnamed = name in ("#", f"c{position + 1}")
+    return unnamed or not _ID_WORDS.isdisjoint(word.lower() for word in words)
+
+
+def is_identifier(frame: Frame, name: str) -> bool:
+    """Whether the column is all-distinct short strings, or consecutive integers under an id-like name."""
+    kind = frame.columns[name].type
+    if len(frame) < _IDENTIFIER_MIN_ROWS or kind in ("boolean", "datetime"):
+        return False
+    if kind == "numeric":
+        if not _has_id_like_name(name, list(frame.columns).index(name)):
+            return False
+        values = np.sort(frame.numeric([name])[:, 0])
+        return bool(values[0].is_integer() and np.all(np.diff(values) == 1))
+    labels = frame.labels(name)
+    codes = labels.codes[labels.codes != MISSING]
+    if 2 * len(codes) < len(frame) or len(np.unique(codes)) < len(codes):
+        return False
+    sample = [str(labels.levels[code]) for code in codes[:1000]]
+    short = np.mean([len(text) for text in sample]) <= _IDENTIFIER_MAX_MEAN_LENGTH
+    words = np.mean([len(text.split()) for text in sample])
+    # Names are capitalised word by word; a few words of prose are not.
+    prose = words >= _PROSE_MIN_MEAN_WORDS or (
+        words >= 2 and np.mean([word.islower() for text in sample for word in text.split()]) > 0.5
+    )
+    return bool(short and not prose)

@@ -1,0 +1,1 @@
+"""Neural networks, on shared layers and optimisers."""

@@ -1,0 +1,1 @@
+"""Shared numerics: array types, compiled kernels, solvers and the thread pool."""

@@ -1,0 +1,1 @@
+"""Learning theory as pure functions."""

@@ -1,0 +1,1 @@
+"""Runs pure units of work in child processes. Never touches the store."""

@@ -1,0 +1,1 @@
+"""The registry: training, versions and aliases."""

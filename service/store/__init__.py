@@ -1,0 +1,1 @@
+"""The database: engine, tables, blobs and model files."""

@@ -1,0 +1,1 @@
+"""Jobs that measure models without storing one."""

@@ -1,0 +1,1 @@
+"""From the bytes that a user sent to a typed table."""

@@ -1,0 +1,82 @@
+"""Turns whatever a route raises into a problem response."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from algorithms.errors import InputError, quote
+from service.errors import Fault, Problem, ServiceError, explain, problem
+
+MEDIA_TYPE = "application/problem+json"
+
+_log = logging.getLogger(__name__)
+
+
+def _path_in_body(body: object, loc: Sequence[str | int]) -> list[str | int]:
+    """A validator's path without the names of union members, which the user never wrote."""
+    path = []
+    for index, step in enumerate(loc):
+        if (isinstance(body, dict) and step in body) or (isinstance(body, list) and step in range(len(body))):
+            path.append(step)
+            body = body[step]  # type: ignore[index]
+        elif index == len(loc) - 1 and isinstance(body, dict):
+            path.append(step)
+    return path
+
+
+def _fault(error: Mapping[str, Any], body: object) -> Fault:
+    place, *steps = error["loc"]
+    path = _path_in_body(body, steps) if place == "body" else steps
+    return Fault(loc=[place, *path], message=error["msg"].removeprefix("Value error, "))
+
+
+def _invalid(error: RequestValidationError) -> Problem:
+    faults = [_fault(one, error.body) for one in error.errors()[:5]]
+    sentences = [
+        f"{'.'.join(map(str, fault.loc[1:])) or fault.loc[0]}: {fault.message.rstrip('.')}"
+        for fault in faults
+    ]
+    return problem(422, "invalid_request", "; ".join(dict.fromkeys(sentences)), faults)
+
+
+def _describe(request: Request, error: Exception) -> Problem:
+    match error:
+        case InputError() | ServiceError():
+            return explain(error)
+        case RequestValidationError():
+            return _invalid(error)
+        case HTTPException(status_code=404 | 405 as status):
+            code = "not_found" if status == 404 else "method_not_allowed"
+            route = f"{request.method} {quote(request.url.path)}"
+            return problem(status, code, f"There is no route {route}. /docs lists the routes.")
+        case HTTPException():
+            return problem(error.status_code, "bad_request", error.detail)
+        case ClientDisconnect():
+            return problem(400, "incomplete_body", "The connection closed before the body was complete.")
+    _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
+    return problem(500, "internal_error", "The server failed unexpectedly. Its log has the cause.")
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    described = _describe(request, error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if described.status in (429, 503):
+        headers["Retry-After"] = "5"
+    return Response(described.model_dump_json(), described.status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (
+        InputError,
+        ServiceError,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        Exception,
+    ):
+        app.add_exception_handler(kind, respond)

@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from algorithms.numerics.threads import use_threads
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+use_threads(2)
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of public data sets, which are not ours to ship."""
+    folder = os.environ.get("BOUNDWISE_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("BOUNDWISE_REFERENCE_DATA does not name a folder of the public data sets")
+    return Path(folder)
