@@ -12,6 +12,8 @@ Label = bool | int | float | str
 
 Json = dict[str, Any]
 
+ColumnType = Literal["numeric", "boolean", "categorical", "text", "datetime"]
+
 Task = Literal["classification", "regression", "clustering", "density", "reduction"]
 
 

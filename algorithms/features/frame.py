@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Ints, Ints32
 from algorithms.numerics.threads import map_blocks
-from algorithms.schema import Label
+from algorithms.schema import ColumnType, Label
 
-ColumnType = Literal["numeric", "boolean", "categorical", "text", "datetime"]
 NUMBER_TYPES: frozenset[ColumnType] = frozenset({"numeric", "datetime"})
 """The types that are held as numbers; a datetime is its seconds since 1970 in UTC."""
 

@@ -5,6 +5,7 @@ and `pack` and `unpack` need nothing more. Only field names are stored, never cl
 move without breaking stored models, and nothing stored can choose what code runs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, TypeVar
@@ -56,9 +57,7 @@ def plain(array: Array, dtype: type[np.generic] | None = None) -> Array:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def pack(kind: Any, value: object, arrays: dict[str, Array]) -> Any:

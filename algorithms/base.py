@@ -1,0 +1,157 @@
+"""The contract of an algorithm: frozen settings that `fit` turns into a frozen model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from algorithms.matrix import Data, Layout, Matrix
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.schema import ColumnType, Json, Label, Schema, Task
+
+Capability = Literal["probabilities", "scores", "explain", "coverage"]
+
+Progress = Callable[[float], None]
+"""Takes the share of a fit that is done. Cheap enough to call at every iteration."""
+
+
+def ignore_progress(fraction: float) -> None:
+    """For a fit that nobody watches."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """How an algorithm wants a table encoded."""
+
+    scale: bool = True
+    """Is sensitive to scale, so `scale: "auto"` standardises numbers."""
+    native: bool = False
+    """Takes a category as one column of codes, and NaN for a missing or unseen value."""
+    sparse: bool = False
+    """Takes text as `Matrix.words`. Otherwise the commonest words become dense features."""
+    drop_first: bool = False
+    """Has no penalty to break the tie between a column's indicators, so the first is left out."""
+    derived: bool = True
+    """Accepts features that the user did not name: missing-value indicators and parts of dates."""
+    keep_constant: bool = False
+    """Gives meaning to a column's position, so constant columns stay."""
+    types: frozenset[ColumnType] = frozenset({"numeric", "boolean", "categorical", "text", "datetime"})
+    """The types of column that it can use."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """What is known of a fit before it starts."""
+
+    task: Task
+    rows: int
+    """The fewest training rows that a fit will get, which in a search is a fold's."""
+    features: int
+    """Dense features, with one for each category. An estimate, unless all columns are whole and numeric."""
+    words: int = 0
+    classes: tuple[Label, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fitted(ABC):
+    """A trained model: a frozen dataclass of what `numerics.arrays.pack` can store.
+
+    Its field names are part of the model file format. It is used from several threads at once, and a
+    row's result must not depend on the rows around it.
+    """
+
+    @abstractmethod
+    def output(self, x: Matrix) -> Array:
+        """What the model says of each row, by task.
+
+        classification  (rows, classes) scores; the first of the largest is the prediction
+        regression      (rows,) values
+        clustering      (rows,) int64 cluster indexes
+        density         (rows,) log densities in the matrix's units, -inf for zero
+        reduction       (rows, components) coordinates
+        """
+
+    @abstractmethod
+    def parameters(self, layout: Layout) -> Json:
+        """What was learned, in the user's names and units, as plain JSON values."""
+
+    @abstractmethod
+    def check(self, layout: Layout) -> None:
+        """Raises `ValueError` unless shapes and indexes are consistent. Runs whenever a model is loaded."""
+
+    def probabilities(self, x: Matrix, output: Array) -> Floats:
+        """(rows, classes or clusters), given `output(x)`. By default, scores are log probabilities."""
+        shifted = np.exp(output - output.max(axis=1, keepdims=True))
+        return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
+
+    def explain(self, x: Matrix, predictions: Array, layout: Layout) -> list[Json]:
+        """An exact account of each row's prediction (a class index or a value), tagged by `kind`."""
+        raise NotImplementedError
+
+    def log_density(self, x: Matrix) -> Floats:
+        """For a model that is a density whatever task it serves."""
+        return self.output(x)
+
+    def reconstruct(self, output: Floats) -> Floats:
+        """For a reduction: the dense rows that these coordinates stand for."""
+        raise NotImplementedError
+
+    def head(self, target: int) -> "Fitted":
+        """The model of one of several targets."""
+        return self
+
+
+class Algorithm(Schema, ABC):
+    """An algorithm's settings. The first line of a subclass's docstring is its summary in the catalog."""
+
+    name: str
+
+    tasks: ClassVar[tuple[Task, ...]]
+    """What it can do; without a target, the first is the default."""
+    several_targets: ClassVar[bool] = False
+    textbook: ClassVar[Json] = {}
+    """The defaults that `preset: "textbook"` changes: no smoothing, no penalty."""
+    swept: ClassVar[str | None] = None
+    """The setting along which `sweep` has a shortcut."""
+    lighter: ClassVar[str] = "Use fewer rows or features."
+    """What to try when `memory` is more than there is."""
+
+    @abstractmethod
+    def fit(self, data: Data, progress: Progress) -> Fitted:
+        """Trains prepared settings. The return annotation must name the model's class: it loads the file."""
+
+    def prepare(self, size: Size) -> Self:
+        """These settings with the defaults that depend on the task filled in, or an `InputError`."""
+        return self
+
+    def needs(self, task: Task) -> Needs:
+        return Needs()
+
+    def capabilities(self, task: Task) -> frozenset[Capability]:
+        """Which of `probabilities` and `explain` the model offers. The pipeline adds the others."""
+        return frozenset()
+
+    def memory(self, size: Size) -> int:
+        """The bytes that a fit needs beyond a few copies of its matrix, where that is predictable."""
+        return 0
+
+    @classmethod
+    def sweep(cls, path: Sequence[Self], data: Data, x: Matrix) -> list[tuple[Fitted, Array]]:
+        """For settings that differ only in `swept`, in any order: each model and its `output(x)`.
+
+        An override shares work among them, and must equal this loop.
+        """
+        models = [algorithm.fit(data, ignore_progress) for algorithm in path]
+        return [(model, model.output(x)) for model in models]
+
+    @classmethod
+    def portfolio(cls, size: Size) -> list[Self]:
+        """The settings that `"auto"` should try on a supervised task of this size, simplest first."""
+        return []
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Json]:
+        """Settings that between them reach every kernel, for warming the cache and for the common tests."""
+        return [{}]

@@ -1,0 +1,113 @@
+"""A categorical column as features: one indicator for each category, or one column of codes."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from algorithms.base import Needs
+from algorithms.errors import listing, quote, warn
+from algorithms.features.frame import MISSING, Frame
+from algorithms.matrix import Feature, spell
+from algorithms.numerics.arrays import Floats
+from algorithms.schema import Label
+
+MAX_CATEGORIES = 100
+
+# A column with few categories keeps them all, so that small tables match a hand calculation.
+_POOL_ABOVE_CATEGORIES = 20
+_RARE_BELOW_ROWS = 5
+
+_OTHER = "(other)"
+_UNSEEN = -2
+
+
+def fold(text: str) -> str:
+    """What is left of a name once case, padding and Unicode form are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+@dataclass(frozen=True)
+class CategoryEncoder:
+    column: str
+    kept: tuple[Label, ...]
+    """Sorted. Each has a code of its own."""
+    pooled: tuple[Label, ...]
+    """The rare categories, which share the next code with any that training never saw."""
+    native: bool
+    drop_first: bool
+    indicate_missing: bool
+
+    @classmethod
+    def fit(cls, frame: Frame, column: str, needs: Needs) -> Self:
+        labels = frame.labels(column)
+        missing, *counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1).tolist()
+        # Sorting by label as well keeps the choice among equally common ones independent of row order.
+        seen = sorted((-count, label) for label, count in zip(labels.levels, counts, strict=True) if count)
+        keep = len(seen)
+        if keep > _POOL_ABOVE_CATEGORIES:
+            keep = min(MAX_CATEGORIES, sum(-negated >= _RARE_BELOW_ROWS for negated, _ in seen))
+        kept, pooled = (tuple(sorted(label for _, label in part)) for part in (seen[:keep], seen[keep:]))
+        return cls(column, kept, pooled, needs.native, needs.drop_first, missing > 0)
+
+    @cached_property
+    def _levels(self) -> tuple[Label, ...]:
+        return (*self.kept, _OTHER) if self.pooled else self.kept
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        if self.native:
+            return [Feature(self.column, self.column, "category", self._levels)]
+        levels = (*self._levels, "(missing)") if self.indicate_missing else self._levels
+        names = [f"{self.column}={spell(level)}" for level in levels[self.drop_first :]]
+        return [Feature(name, self.column, "indicator") for name in names]
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return dict.fromkeys(self.pooled, len(self.kept)) | {
+            label: code for code, label in enumerate(self.kept)
+        }
+
+    @cached_property
+    def _folded_codes(self) -> dict[str, int]:
+        """For the categories that folding keeps apart from all others."""
+        folded = [(fold(label), code) for label, code in self._codes.items() if isinstance(label, str)]
+        uses = Counter(text for text, _ in folded)
+        return {text: code for text, code in folded if uses[text] == 1}
+
+    def _code(self, label: Label) -> int:
+        code = self._codes.get(label, _UNSEEN)
+        return (
+            self._folded_codes.get(fold(label), code) if code == _UNSEEN and isinstance(label, str) else code
+        )
+
+    @cached_property
+    def _encodings(self) -> Floats:
+        """One row for each code. Counting from the end, the last two serve `_UNSEEN` and `MISSING`."""
+        count = len(self._levels)
+        if self.native:
+            table = np.array([*range(count), np.nan, np.nan])[:, None]
+        else:
+            table = np.zeros((count + 2, count + self.indicate_missing))
+            table[:count, :count] = np.eye(count)
+            table[MISSING, count:] = 1.0
+            table = table[:, self.drop_first :]
+        if self.pooled:
+            table[_UNSEEN] = table[len(self.kept)]
+        return np.ascontiguousarray(table)
+
+    def transform(self, frame: Frame) -> Floats:
+        labels = frame.labels(self.column)
+        known = [self._code(label) for label in labels.levels]
+        codes = np.array([*known, MISSING]).take(labels.codes)
+        if _UNSEEN in known and len(unseen := np.unique(labels.codes[codes == _UNSEEN])):
+            values = listing(labels.levels[code] for code in unseen)
+            treatment = "one of its rare categories" if self.pooled else "none of its categories"
+            warn(
+                "unseen_category",
+                f"Training never saw {values} in {quote(self.column)}; taken as {treatment}.",
+            )
+        return self._encodings.take(codes, axis=0)

@@ -1,0 +1,209 @@
+"""Numbers and dates as features: filled in, expanded and standardised."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Literal, Self
+
+import numpy as np
+
+from algorithms.base import Needs
+from algorithms.errors import InputError, quote
+from algorithms.features.frame import Frame
+from algorithms.matrix import Feature
+from algorithms.numerics.arrays import Floats, Ints, require, require_indexes, require_shape
+from algorithms.numerics.threads import map_blocks
+
+MAX_POLYNOMIAL_TERMS = 20_000
+
+# Sums of squares of anything larger would overflow.
+_LARGEST = 1e150
+_BLOCK_CELLS = 1 << 16
+_MEDIAN_SAMPLE = 4096
+_SECONDS_A_DAY = 86_400
+
+DatePart = Literal["month", "weekday", "hour"]
+
+_DATE_PARTS: dict[DatePart, Callable[[Floats], Floats]] = {
+    "month": lambda days: (
+        np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1.0
+    ),
+    "weekday": lambda days: (np.floor(days) + 3) % 7 + 1,  # 1970 began on a Thursday; Monday is 1
+    "hour": lambda days: np.rint(days % 1 * _SECONDS_A_DAY) / 3600,
+}
+
+
+def polynomial_terms(columns: int, degree: int) -> int:
+    """How many products of two to `degree` factors that many columns have."""
+    return math.comb(columns + degree, degree) - columns - 1
+
+
+def _date_part(days: Floats, part: DatePart) -> Floats:
+    return np.where(np.isnan(days), np.nan, _DATE_PARTS[part](np.nan_to_num(days)))
+
+
+def _block_rows(matrix: Floats) -> int:
+    return max(1, _BLOCK_CELLS // max(1, matrix.shape[1]))
+
+
+def _medians(values: Floats, incomplete: Ints) -> Floats:
+    """Exact where training has gaps to fill; elsewhere from evenly spaced rows, which is far cheaper."""
+    medians = np.median(values[:: max(1, len(values) // _MEDIAN_SAMPLE)], axis=0)
+    for position in incomplete:
+        present = values[~np.isnan(values[:, position]), position]
+        medians[position] = np.median(present) if len(present) else 0.0
+    return np.asarray(medians)
+
+
+def _moments(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation (divisor n), ignoring NaN. A constant column's is 1."""
+
+    def summarise(block: slice) -> Floats:
+        rows = values[block]
+        count = np.full(rows.shape[1], float(len(rows)))
+        total = rows.sum(axis=0)
+        if gaps := np.isnan(total).any():
+            count, total = count - np.isnan(rows).sum(axis=0), np.nansum(rows, axis=0)
+        mean = total / np.maximum(count, 1)
+        deviations = np.nan_to_num(rows - mean) if gaps else rows - mean
+        return np.array([count, mean, np.einsum("ij,ij->j", deviations, deviations)])
+
+    counts, means, squares = np.stack(map_blocks(summarise, len(values), _block_rows(values)), axis=1)
+    count = np.maximum(counts.sum(axis=0), 1)
+    mean = (counts * means).sum(axis=0) / count
+    deviation = np.sqrt((squares + counts * (means - mean) ** 2).sum(axis=0) / count)
+    # A constant column's mean carries rounding error, which would pass for spread.
+    return mean, np.where(deviation > 1e-13 * np.abs(mean), deviation, 1.0)
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """Its features are the columns, then parts of dates, polynomial terms and missing-value indicators."""
+
+    columns: tuple[str, ...]
+    dates: tuple[int, ...]
+    """Positions in `columns`. A date's feature is its days since 1970."""
+    date_parts: tuple[tuple[int, DatePart], ...]
+    degree: int
+    fill: Floats | None
+    """(columns,) medians; `None` leaves gaps as NaN."""
+    indicated: Ints
+    """The positions that get an indicator."""
+    center: Floats | None = None
+    scale: Floats | None = None
+    """(features,) each, or `None` for no scaling."""
+
+    @classmethod
+    def fit(cls, frame: Frame, columns: Sequence[str], needs: Needs, degree: int) -> tuple[Self, Floats]:
+        """The encoder, and the rows that it was fitted on, encoded."""
+        dates = tuple(at for at, name in enumerate(columns) if frame.columns[name].type == "datetime")
+        encoder = cls(tuple(columns), dates, (), degree, None, np.empty(0, np.int64))
+        values, incomplete = encoder._read(frame)
+        if needs.derived:
+            parts = [(at, part, _date_part(values[:, at], part)) for at in dates for part in _DATE_PARTS]
+            varying = [(at, part) for at, part, seen in parts if np.fmax.reduce(seen) > np.fmin.reduce(seen)]
+            encoder = replace(encoder, date_parts=tuple(varying))
+        if not needs.native:
+            indicated = incomplete if needs.derived else encoder.indicated
+            encoder = replace(encoder, fill=_medians(values, incomplete), indicated=indicated)
+        values = encoder._expand(frame, values, incomplete)
+        if needs.scale:
+            center, scale = _moments(values)
+            first_indicator = values.shape[1] - len(encoder.indicated)
+            center[first_indicator:], scale[first_indicator:] = 0.0, 1.0
+            encoder = replace(encoder, center=center, scale=scale)
+        return encoder, encoder._standardise(values)
+
+    def transform(self, frame: Frame) -> Floats:
+        return self._standardise(self._expand(frame, *self._read(frame)))
+
+    @cached_property
+    def _terms(self) -> list[tuple[int, ...]]:
+        factors = [at for at in range(len(self.columns)) if at not in self.dates]
+        return [term for n in range(2, self.degree + 1) for term in combinations_with_replacement(factors, n)]
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        def product(term: tuple[int, ...]) -> str:
+            return "*".join(self.columns[at] + (f"^{n}" if n > 1 else "") for at, n in Counter(term).items())
+
+        names = self.columns
+        return [
+            *(Feature(name, name, "number") for name in names),
+            *(Feature(f"{names[at]}.{part}", names[at], "number") for at, part in self.date_parts),
+            *(Feature(product(term), names[term[0]], "number") for term in self._terms),
+            *(Feature(f"{names[at]}=(missing)", names[at], "indicator") for at in self.indicated),
+        ]
+
+    def _read(self, frame: Frame) -> tuple[Floats, Ints]:
+        """The columns in a new matrix, and the positions of those with gaps."""
+        values = frame.numeric(self.columns)
+        for at in self.dates:
+            values[:, at] /= _SECONDS_A_DAY
+        # One reduction clears the usual case, since NaN and overflow both fail the comparison.
+        if np.vdot(values, values) < _LARGEST:
+            return values, np.empty(0, np.int64)
+        _refuse_huge(frame, values, self.columns)
+        return values, np.flatnonzero(np.isnan(values).any(axis=0))
+
+    def _expand(self, frame: Frame, values: Floats, incomplete: Ints) -> Floats:
+        if len(self.features) == len(self.columns):
+            self._fill_gaps(values, incomplete)
+            return values
+        expanded = np.empty((len(values), len(self.features)))
+        expanded[:, expanded.shape[1] - len(self.indicated) :] = np.isnan(values[:, self.indicated])
+        self._fill_gaps(values, incomplete)
+        expanded[:, : len(self.columns)] = values
+        for position, (at, part) in enumerate(self.date_parts, len(self.columns)):
+            expanded[:, position] = _date_part(values[:, at], part)
+        if self._terms:
+            with np.errstate(over="ignore", invalid="ignore"):
+                for position, term in enumerate(self._terms, len(self.columns) + len(self.date_parts)):
+                    powers = [values[:, at] ** power for at, power in Counter(term).items()]
+                    expanded[:, position] = math.prod(powers)
+            _refuse_huge(frame, expanded, [feature.name for feature in self.features])
+        return expanded
+
+    def _fill_gaps(self, values: Floats, incomplete: Ints) -> None:
+        if self.fill is not None:
+            for at in incomplete:
+                values[np.isnan(values[:, at]), at] = self.fill[at]
+
+    def _standardise(self, values: Floats) -> Floats:
+        center, scale = self.center, self.scale
+        if center is not None and scale is not None:
+
+            def standardise(block: slice) -> None:
+                rows = values[block]
+                rows -= center
+                rows /= scale
+
+            map_blocks(standardise, len(values), _block_rows(values))
+        return values
+
+    def check(self) -> None:
+        count = len(self.columns)
+        require(1 <= self.degree <= MAX_POLYNOMIAL_TERMS, "a degree of at least 1")
+        require(polynomial_terms(count - len(self.dates), self.degree) <= MAX_POLYNOMIAL_TERMS, "fewer terms")
+        require_shape(self.indicated, None)
+        require_indexes(np.array([*self.dates, *(at for at, _ in self.date_parts), *self.indicated]), count)
+        require((self.center is None) == (self.scale is None), "both a centre and a scale")
+        for array, length in (
+            (self.fill, count),
+            *((one, len(self.features)) for one in (self.center, self.scale)),
+        ):
+            if array is not None:
+                require_shape(array, length)
+
+
+def _refuse_huge(frame: Frame, values: Floats, names: Sequence[str]) -> None:
+    if len(cells := np.argwhere((values > _LARGEST) | (values < -_LARGEST))):
+        row, at = cells[0]
+        raise InputError(
+            "number_too_large",
+            f"{quote(names[at])} is {values[row, at]:.3g} at row index {frame.rows[row]}, "
+            f"too large to compute with. Keep it within ±{_LARGEST:g}.",
+        )

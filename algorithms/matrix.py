@@ -1,0 +1,158 @@
+"""What an algorithm is given: a matrix, the meaning of its columns, and the targets."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from algorithms.errors import InputError, quote, suggestion
+from algorithms.numerics.arrays import Array, Floats, Ints
+from algorithms.schema import Label, Task
+
+ClassWeight = Literal["balanced"] | dict[str, float] | None
+
+
+def spell(label: Label) -> str:
+    """A label as text, for where JSON allows nothing else: in a feature's name or an object's key."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Encoded rows: dense features, then word counts. Algorithms never write to it."""
+
+    dense: Floats
+    """(rows, dense features), C-contiguous. Finite, unless the algorithm takes missing values natively."""
+    words: csr_array | None = None
+    """(rows, words) of float64, with sorted int32 indexes. Only for algorithms that take sparse input."""
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: slice | Ints) -> "Matrix":
+        return Matrix(self.dense[rows], None if self.words is None else self.words[rows])
+
+    @property
+    def width(self) -> int:
+        return int(self.dense.shape[1] + (0 if self.words is None else self.words.shape[1]))
+
+    def dot(self, weights: Floats) -> Floats:
+        """X @ weights, for weights of shape (width,) or (width, k)."""
+        if self.words is None:
+            return self.dense @ weights
+        split = self.dense.shape[1]
+        return np.asarray(self.dense @ weights[:split] + self.words @ weights[split:])
+
+    def transposed_dot(self, values: Floats) -> Floats:
+        """X.T @ values, for values of shape (rows,) or (rows, k)."""
+        if self.words is None:
+            return self.dense.T @ values
+        return np.concatenate([self.dense.T @ values, self.words.T @ values])
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of a `Matrix`."""
+
+    name: str
+    """As reported to the user: `age`, `age^2`, `age*bmi`, `colour=red`, `body:word`."""
+    column: str
+    """The table's column that it comes from."""
+    kind: Literal["number", "indicator", "category", "word"]
+    """An indicator is 0 or 1. A category holds indexes into `levels`. A word holds counts."""
+    levels: tuple[Label, ...] = ()
+
+
+@dataclass(frozen=True)
+class Target:
+    """A column to predict."""
+
+    name: str
+    task: Literal["classification", "regression"]
+    classes: tuple[Label, ...] = ()
+    """Sorted; at least two, and each occurs in the training rows."""
+    positive: int = 1
+    """With two classes, the index of the one that coefficients and thresholds speak of."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model's inputs and outputs mean, so that it can report in the user's names and units."""
+
+    task: Task
+    """With several targets, that of the first."""
+    targets: tuple[Target, ...]
+    features: tuple[Feature, ...]
+    dense: int
+    """How many of the features are in `Matrix.dense`."""
+    center: Floats
+    scale: Floats
+    """(features,) each: the matrix holds (user's value - center) / scale."""
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.target.classes if self.targets else ()
+
+    @property
+    def log_volume(self) -> float:
+        """What to subtract from a log density of the matrix to get that of the user's units."""
+        return float(np.log(self.scale).sum())
+
+    def to_user(self, points: Floats) -> Floats:
+        """Points of the matrix's space, (..., features), in the user's units."""
+        return points * self.scale + self.center
+
+    def from_user(self, points: Floats) -> Floats:
+        return (points - self.center) / self.scale
+
+
+@dataclass(frozen=True)
+class Data:
+    """The training rows of one fit."""
+
+    x: Matrix
+    ys: tuple[Array, ...]
+    """For each target: int64 indexes into its classes, or finite float64 values."""
+    layout: Layout
+    rows: Ints
+    """Each row's number in the user's table, from 0."""
+    seed: int
+
+    @property
+    def y(self) -> Array:
+        return self.ys[0]
+
+    def row_weights(self, class_weight: ClassWeight) -> Floats:
+        """(rows,) weights. `balanced` gives each class the same total; unnamed classes weigh 1."""
+        if class_weight is None:
+            return np.ones(len(self.x))
+        names = [spell(label) for label in self.layout.classes]
+        if isinstance(class_weight, str):
+            weights = len(self.y) / (len(names) * np.bincount(self.y))
+        else:
+            weights = np.array([class_weight.get(name, 1.0) for name in names])
+        return np.asarray(weights[self.y], np.float64)
+
+
+def check_class_weight(class_weight: ClassWeight, classes: tuple[Label, ...]) -> None:
+    """Refuses weights that are not for these classes, which are all that the table has."""
+    loc = ["algorithm", "class_weight"]
+    if class_weight is not None and not classes:
+        raise InputError("invalid_setting", "class_weight applies only to classification.", loc)
+    names = [spell(label) for label in classes]
+    for name, weight in class_weight.items() if isinstance(class_weight, dict) else ():
+        if name not in names:
+            raise InputError(
+                "unknown_class", f"There is no class {quote(name)}. {suggestion(name, names)}", loc
+            )
+        if not 1e-9 <= weight <= 1e9:
+            raise InputError("invalid_setting", f"The weight of {quote(name)} must be from 1e-9 to 1e9.", loc)
