@@ -1,0 +1,143 @@
+"""The convolutional network."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.base import Fitted, Needs, Progress, Size
+from algorithms.errors import InputError, warn
+from algorithms.matrix import Data, Layout, Matrix
+from algorithms.neural.layers import MAX_WINDOW, Convolution, Padding
+from algorithms.neural.model import NetworkModel
+from algorithms.neural.settings import MAX_LAYERS, BatchSize, Epochs, NeuralAlgorithm, Units
+from algorithms.neural.training import train
+from algorithms.numerics.arrays import Floats, require, require_shape
+from algorithms.schema import Json, Schema, Task
+
+Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
+
+
+class ConvLayer(Schema):
+    """A convolution, an activation and max pooling. Along a side of one pixel, windows are one pixel long."""
+
+    filters: Units = 16
+    """The channels that it puts out."""
+    kernel_size: Window = 3
+    """The side of each filter."""
+    stride: Window = 1
+    """The step from one position of a filter to the next."""
+    pool: Window = 2
+    """The side of the pooling window, and its step. 1 is no pooling."""
+    padding: Padding = "same"
+    """`same` adds zeros so that a stride of 1 keeps the image's size. `valid` adds none."""
+
+
+@dataclass(frozen=True)
+class CnnModel(Fitted):
+    trained: NetworkModel
+    center: Floats
+    scale: Floats
+    """(features,) each: the network takes (pixel - center) / scale."""
+
+    def output(self, x: Matrix) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.trained.output(Matrix((x.dense - self.center) / self.scale))
+
+    def parameters(self, layout: Layout) -> Json:
+        center, scale = layout.to_user(self.center), layout.scale * self.scale
+        pixels = {"center": center.tolist(), "scale": scale.tolist()}
+        return self.trained.parameters(layout) | {"pixels": pixels}
+
+    def check(self, layout: Layout) -> None:
+        self.trained.check(layout)
+        require_shape(self.center, len(layout.features))
+        require_shape(self.scale, len(layout.features))
+        require(np.isfinite(self.center).all() and (self.scale > 0).all(), "a usable scaling")
+
+
+def _pixel_scaling(x: Floats) -> tuple[Floats, Floats]:
+    """One mean and deviation for all columns, since a filter must see the same thing wherever it looks."""
+    low, high, center, variance = x.min(axis=0), x.max(axis=0), x.mean(axis=0), x.var(axis=0)
+    varying = low < high
+    if varying.any() and low[varying].max() > high[varying].min():
+        warn(
+            "not_an_image",
+            "Some columns' ranges do not overlap, as those of pixels would, so each was standardised on its "
+            "own. For a table of unrelated measurements, mlp suits better than cnn.",
+        )
+        return center, np.where(varying & (variance > 0), np.sqrt(variance), 1.0)
+    spread = math.sqrt(variance.mean() + center.var()) if low.min() < high.max() else 0.0
+    return np.full_like(center, center.mean()), np.full_like(center, spread or 1.0)
+
+
+class Cnn(NeuralAlgorithm):
+    """A convolutional neural network, for rows that are images or signals.
+
+    On each batch of b rows it descends the mean loss plus alpha ‖W‖² / 2b. The loss is the cross-entropy of a
+    class or half the squared error of a standardised number.
+    """
+
+    name: Literal["cnn"] = "cnn"
+    input_shape: Annotated[tuple[Units, ...], Field(min_length=2, max_length=3)] | None = None
+    """[height, width] or [height, width, channels] of the feature columns in order, the last varying fastest.
+    Left out, it is a square if the columns make one, and otherwise one row."""
+    conv_layers: Annotated[tuple[ConvLayer, ...], Field(min_length=1, max_length=MAX_LAYERS)] = Field(
+        default_factory=lambda: (ConvLayer(filters=16), ConvLayer(filters=32))
+    )
+    """The layers ahead of the dense ones. By default 16 and then 32 filters of 3 by 3, each pooled by 2."""
+    epochs: Epochs = 15
+    """Passes over the training rows; with early stopping, the most that will run."""
+    batch_size: BatchSize = 64
+    """Rows in each step. At least the number of rows gives full-batch descent."""
+    standardize: bool = True
+    """Whether pixels, all by one mean and deviation, and a numeric target are standardised for training."""
+
+    def _shape(self, features: int) -> tuple[int, ...]:
+        side = math.isqrt(features)
+        shape = self.input_shape or ((side, side) if side * side == features else (1, features))
+        if math.prod(shape) != features:
+            raise InputError(
+                "invalid_setting",
+                f"input_shape {list(shape)} has {math.prod(shape)} values, but there are {features} numeric "
+                "features. Correct the shape, or choose the columns with features or ignore.",
+                ["algorithm", "input_shape"],
+            )
+        return shape
+
+    def convolutions(self, features: int) -> tuple[Convolution, ...]:
+        height, width, *channels = self._shape(features)
+        shape, layers = (height, width, math.prod(channels)), []
+        for index, given in enumerate(self.conv_layers):
+            layer = Convolution(
+                shape, given.filters, given.kernel_size, given.stride, given.pool, given.padding
+            )
+            if not layer.outputs:
+                raise InputError(
+                    "invalid_setting",
+                    f"Layer {index} of conv_layers gets {shape[0]} by {shape[1]} pixels, too few for a "
+                    f'kernel_size of {given.kernel_size}. Use a smaller one, or the padding "same".',
+                    ["algorithm", "conv_layers", index],
+                )
+            layers.append(layer)
+            shape = layer.output_shape
+        return tuple(layers)
+
+    def prepare(self, size: Size) -> Self:
+        return super().prepare(size).model_copy(update={"input_shape": self._shape(size.features)})
+
+    def needs(self, task: Task) -> Needs:
+        return Needs(scale=False, derived=False, keep_constant=True, types=frozenset({"numeric"}))
+
+    def fit(self, data: Data, progress: Progress) -> CnnModel:
+        x = data.x.dense
+        center, scale = _pixel_scaling(x) if self.standardize else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
+        pixels = x - center
+        pixels /= scale
+        return CnnModel(train(self, pixels, data, progress), center, scale)
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Json]:
+        return [{"learning_rate": 0.01}]
