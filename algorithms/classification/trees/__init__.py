@@ -1,0 +1,1 @@
+"""Growing, pruning and describing decision trees, alone or as the learners of an ensemble."""

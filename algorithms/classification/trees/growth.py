@@ -1,0 +1,244 @@
+"""Grows a tree a whole level at a time, so that depth costs no recursion and features can share the cores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Literal
+
+import numpy as np
+from scipy.special import xlogy
+
+from algorithms.base import Progress, ignore_progress
+from algorithms.classification.trees.columns import features_per_block, regroup
+from algorithms.classification.trees.forest import NOWHERE, Forest, choose_branch
+from algorithms.classification.trees.splits import (
+    ABSENT,
+    ENTROPY,
+    GINI,
+    SQUARED_ERROR,
+    TIE,
+    cut_numbers,
+    split_categories,
+)
+from algorithms.numerics.arrays import Array, Bools, Floats, Ints, Ints32
+from algorithms.numerics.jit import kernel
+from algorithms.numerics.threads import map_blocks
+
+Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
+
+_IMPURITIES = {"gini": GINI, "entropy": ENTROPY, "gain_ratio": ENTROPY, "squared_error": SQUARED_ERROR}
+
+
+@kernel
+def _tally(
+    rows: Ints, nodes: Ints32, targets: Floats, regression: bool, counts: Ints, sums: Floats, moments: Floats
+) -> None:
+    """Fills each node's count, and its classes' weights or else its mean, weight and sum of squares."""
+    for row in rows:
+        node, weight, value = nodes[row], targets[row, 0], targets[row, 1]
+        counts[node] += 1
+        if regression:
+            # West's update, under which equal values have exactly no spread.
+            before, deviation = moments[node, 0], value - sums[node, 0]
+            step = deviation * (weight / (before + weight))
+            sums[node, 0] += step
+            moments[node, 0] += weight
+            moments[node, 1] += before * deviation * step
+        else:
+            sums[node, int(value)] += weight
+
+
+@kernel(_nrt=False)
+def _advance(
+    x: Floats,
+    rows: Ints,
+    nodes: Ints32,
+    first: Ints,
+    branches: Ints,
+    features: Ints,
+    thresholds: Floats,
+    fallbacks: Ints,
+    members: Bools,
+) -> int:
+    """Moves the rows of the nodes that split to the front of `rows` and to their children; counts them."""
+    kept = 0
+    for row in rows:
+        node = nodes[row]
+        if node >= 0 and branches[node] > 0:
+            value = x[row, features[node]]
+            branch = choose_branch(
+                value, thresholds[node], fallbacks[node], first[node], branches[node], members
+            )
+            rows[kept], nodes[row] = row, first[node] + branch
+            kept += 1
+        else:
+            nodes[row] = -1
+    return kept
+
+
+def _x_log_x(values: Array) -> Floats:
+    return np.asarray(xlogy(values, values) / np.log(2))
+
+
+@dataclass(frozen=True)
+class Grower:
+    """Greedy growth on fixed features: each split lowers the weighted impurity the most.
+
+    A split that gains nothing is still made, since the next may (as on XOR). Growth ends all the same,
+    because each child has fewer rows than its parent.
+    """
+
+    x: Floats
+    """(rows, features), as kernels take it."""
+    levels: Ints
+    """How many categories each feature has; 0 for a number."""
+    classes: int
+    criterion: Criterion = "gini"
+    multiway: bool = False
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+
+    @cached_property
+    def _table(self) -> Floats:
+        return _x_log_x(np.arange(len(self.x) + 1.0 if _IMPURITIES[self.criterion] == ENTROPY else 0.0))
+
+    @cached_property
+    def _route_width(self) -> int:
+        return int(self.levels.max()) + 1
+
+    def grow(self, columns: Ints, y: Array, weights: Floats, progress: Progress = ignore_progress) -> Forest:
+        """One tree. `columns` comes from `sort_columns`, and is used up unless the tree is a stump."""
+        targets = np.column_stack([weights, y])
+        rows, nodes = np.arange(len(y)), np.zeros(len(y), np.int32)
+        members, sorted_rows, layers = np.zeros((1, self._route_width), bool), len(y), []
+        for depth in count():
+            layer, sums = self._layer(rows, nodes, targets, members, depth)
+            layers.append(layer)
+            large = layer.rows >= max(self.min_samples_split, 2 * self.min_samples_leaf)
+            if depth == self.max_depth or not len(active := np.flatnonzero(large & (layer.impurities > 0))):
+                break
+            bounds = np.concatenate([[0], np.cumsum(layer.rows[active])])
+            # The extra place serves the rows whose node is -1, which have reached a leaf.
+            places = np.full(len(large) + 1, len(active), np.int32)
+            places[active] = np.arange(len(active))
+            tolerances = TIE * (layer.impurities * layer.weights)[active]
+            search = _Search(self, columns, targets, bounds, sums[active], layer.weights[active], tolerances)
+            splitting, features = search.choose(places.take(nodes) if depth else None, sorted_rows)
+            if not len(splitting):
+                break
+            members = search.record(splitting, features, layer, active[splitting])
+            first = np.cumsum(layer.branches) - layer.branches
+            tests = layer.branches, layer.features, layer.thresholds, layer.fallbacks, members
+            rows, sorted_rows = rows[: _advance(self.x, rows, nodes, first, *tests)], int(bounds[-1])
+            progress(1 - len(rows) / len(y))
+        return self._with_fallbacks(Forest.join(layers))
+
+    def _layer(
+        self, rows: Ints, nodes: Ints32, targets: Floats, members: Bools, depth: int
+    ) -> tuple[Forest, Floats]:
+        """One level's nodes, as leaves for now, and their sums."""
+        size, impurity = len(members), _IMPURITIES[self.criterion]
+        counts, branches, features = np.zeros((3, size), np.int64)
+        sums, moments = np.zeros((size, max(1, self.classes))), np.zeros((size, 2))
+        _tally(rows, nodes, targets, impurity == SQUARED_ERROR, counts, sums, moments)
+        if impurity == SQUARED_ERROR:
+            weights, values, impurities = moments[:, 0], sums, moments[:, 1] / moments[:, 0]
+        else:
+            weights = sums.sum(axis=1)
+            values = sums / weights[:, None]
+            impurities = np.abs((values * (1 - values) if impurity == GINI else _x_log_x(values)).sum(axis=1))
+        tests = branches, features, np.full(size, np.nan), np.full(size, NOWHERE), np.zeros(size)
+        return Forest(np.full(size, depth == 0), *tests, members, counts, weights, impurities, values), sums
+
+    def _with_fallbacks(self, tree: Forest) -> Forest:
+        """Where a two-way split saw no missing values, sends them to its heavier child."""
+        two_way = tree.branches > 0
+        if self.multiway:
+            two_way &= ~np.isnan(tree.thresholds)
+        nodes = np.flatnonzero(two_way & (tree.fallbacks == NOWHERE))
+        tree.fallbacks[nodes] = tree.weights[tree.first[nodes] + 1] > tree.weights[tree.first[nodes]]
+        return tree
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The nodes of one level that may split. Node i owns `bounds[i]:bounds[i + 1]` of each column."""
+
+    grower: Grower
+    columns: Ints
+    targets: Floats
+    bounds: Ints
+    sums: Floats
+    weights: Floats
+    tolerances: Floats
+
+    def _numbers(self, features: Ints, nodes: Ints) -> tuple[Floats, Ints]:
+        found, cuts = np.empty((len(nodes), 2)), np.empty((len(nodes), 3), np.int64)
+        cut_numbers(self.columns, features, nodes, *self._context, found, cuts)
+        return found, cuts
+
+    def _categories(self, features: Ints, nodes: Ints) -> tuple[Floats, Array]:
+        found = np.empty((len(nodes), 2))
+        routes = np.full((len(nodes), self.grower._route_width), ABSENT, np.int16)
+        split_categories(self.columns, features, nodes, *self._context, self.grower.multiway, found, routes)
+        return found, routes
+
+    @cached_property
+    def _context(self) -> tuple[Ints, Floats, Floats, Floats, Floats, int, Floats, int]:
+        grower = self.grower
+        rule = _IMPURITIES[grower.criterion], grower._table, grower.min_samples_leaf
+        return self.bounds, self.sums, self.weights, self.tolerances, self.targets, *rule
+
+    def choose(self, groups: Ints32 | None, sorted_rows: int) -> tuple[Ints, Ints]:
+        """The nodes that can split, and the best feature of each. First regroups the columns, if told how."""
+        size, categorical = len(self.weights), self.grower.levels > 0
+        found = np.empty((len(self.columns), size, 2))
+
+        def scan(block: slice) -> None:
+            if groups is not None:
+                regroup(self.columns[block], sorted_rows, groups, self.bounds)
+            for kind, search in (~categorical[block], self._numbers), (categorical[block], self._categories):
+                if len(features := kind.nonzero()[0] + block.start):
+                    nodes = np.arange(len(features) * size) % size
+                    found[features] = search(features.repeat(size), nodes)[0].reshape(-1, size, 2)
+
+        map_blocks(scan, len(self.columns), features_per_block(sorted_rows))
+        merits, tolerances = found[:, :, 0], self.tolerances
+        if self.grower.criterion == "gain_ratio":
+            merits, tolerances = self._ratios(merits, found[:, :, 1]), np.full(size, TIE)
+        best = merits.max(axis=0)
+        splitting = np.flatnonzero(best > -np.inf)
+        return splitting, (merits >= best - tolerances).argmax(axis=0)[splitting]
+
+    def _ratios(self, drops: Floats, spreads: Floats) -> Floats:
+        """Gain over the entropy of the split itself, for the features with at least the mean gain (C4.5)."""
+        possible = drops > -np.inf
+        mean = drops.sum(axis=0, where=possible) / np.maximum(possible.sum(axis=0), 1)
+        two_way = (self.grower.levels == 0) | (not self.grower.multiway)
+        left = spreads[two_way]
+        spreads[two_way] = _x_log_x(left) + _x_log_x(np.maximum(self.weights - left, 0))
+        information = np.maximum(_x_log_x(self.weights) - spreads, TIE * self.weights)
+        return np.where(drops >= mean - self.tolerances, drops / information, -np.inf)
+
+    def record(self, nodes: Ints, features: Ints, layer: Forest, places: Ints) -> Bools:
+        """Writes these splits to their places in `layer`, and returns the `members` of their children."""
+        numeric, drops = self.grower.levels[features] == 0, np.empty(len(nodes))
+        routes = np.full((len(nodes), self.grower._route_width), ABSENT, np.int16)
+        if numeric.any():
+            found, cuts = self._numbers(features[numeric], nodes[numeric])
+            low, high = self.grower.x[cuts[:, :2].T, features[numeric]]
+            middle = low / 2 + high / 2
+            # Between neighbouring floats the midpoint may round up; before a gap, all numbers go left.
+            thresholds = np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
+            layer.thresholds[places[numeric]] = thresholds
+            drops[numeric], routes[numeric, -1] = found[:, 0], cuts[:, 2]
+        if not numeric.all():
+            found, routes[~numeric] = self._categories(features[~numeric], nodes[~numeric])
+            drops[~numeric] = found[:, 0]
+        branches = np.maximum(routes.max(axis=1).astype(np.int64) + 1, 2)
+        layer.branches[places], layer.features[places] = branches, features
+        layer.fallbacks[places] = routes[:, -1]
+        layer.gains[places] = np.where(drops > self.tolerances[nodes], drops / self.weights[nodes], 0.0)
+        branch = np.arange(branches.sum()) - (np.cumsum(branches) - branches).repeat(branches)
+        return np.asarray(routes.repeat(branches, axis=0) == branch[:, None])
