@@ -1,0 +1,27 @@
+"""Prediction bodies in CSV."""
+
+from algorithms.features.frame import Frame
+from service.tables.decoding import to_utf8
+from service.tables.formats.delimited import inspect
+from service.tables.formats.grid import ends_with_totals
+from service.tables.formats.header import is_blank
+from service.tables.formats.raw import Limits
+from service.tables.names import name_columns
+from service.tables.rows import RowReader
+from service.tables.schemas import ReadOptions
+
+
+def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool) -> Frame:
+    """Reads a header and rows, in any encoding and dialect that an upload may have."""
+    content, _ = to_utf8(body, None)
+    # The caller has bounded the body's size, and with it the table's.
+    unlimited = Limits(bytes=2 * len(content) + 2, columns=len(content) + 1)
+    text = inspect(content, ReadOptions(header=True), unlimited)
+    rows = list(text.rows())
+    if rows and ends_with_totals(rows[-1], lambda index: [row[index] for row in rows[:-1]]):
+        rows.pop()
+    header = list(text.layout.header or ())
+    kept = [index for index, name in enumerate(header) if name or not is_blank([row[index] for row in rows])]
+    if len(kept) < len(header):
+        header, rows = [header[index] for index in kept], [[row[index] for index in kept] for row in rows]
+    return reader.read_json({"columns": name_columns(header), "rows": rows}, absent_is_missing)

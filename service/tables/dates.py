@@ -1,0 +1,107 @@
+"""Dates as people write them, to and from seconds since 1970 in UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+DAY = 86_400
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+"""The years 1 to 9999."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MAX_LENGTH = 64
+# POSIX's pivot: 69 is 1969 and 68 is 2068.
+_CENTURY_PIVOT = 69
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
+}
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+)
+_SPELLINGS = [
+    re.compile(date + _TIME, re.ASCII)
+    for date in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
+        # Without a long year or full padding, 1.2.10 is more likely a version.
+        rf"(?=\d\d\.\d\d\.|.*\.\d{{4}})(?P<first>\d\d?)\.(?P<next>\d\d?)\.{_YEAR}",
+        rf"{_WEEKDAY}{_DAY}\.?[-/ ]?(?P<month>[a-z]{{3,9}})[.,]?[-/ ]?{_YEAR}",
+        rf"{_WEEKDAY}(?P<month>[a-z]{{3,9}})\.?[- ]{_DAY},?[- ]{_YEAR}",
+        r"(?P<year>\d{4})[-/ ](?P<month>[a-z]{3,9})[-/ ](?P<day>\d\d?)",
+        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
+    )
+]
+
+
+class Date(NamedTuple):
+    """A cell's instant under each order of day and month, or None under one that it cannot have."""
+
+    day_first: float | None
+    month_first: float | None
+    ordered: bool
+    """Whether the spelling leaves the order to custom, as `01/02/2024` does and `2024-02-01` does not."""
+
+
+def read_date(text: str) -> Date | None:
+    """Reads trimmed text as a date with an optional time. A time without a zone is taken as UTC."""
+    if len(text) > _MAX_LENGTH:
+        return None
+    text = " ".join(text.lower().split())
+    match = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
+    if match is None:
+        return None
+    parts = match.groupdict("")
+    if "first" in parts:
+        first, second = int(parts["first"]), int(parts["next"])
+        date = Date(_instant(parts, second, first), _instant(parts, first, second), ordered=True)
+    else:
+        month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.get(parts["month"], 0)
+        seconds = _instant(parts, month, int(parts["day"]))
+        date = Date(seconds, seconds, ordered=False)
+    return None if date.day_first is None and date.month_first is None else date
+
+
+def _instant(parts: dict[str, str], month: int, day: int) -> float | None:
+    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= _CENTURY_PIVOT else 2000
+    if parts["half"] and hour <= 12:
+        hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
+    minute, second = int(parts["minute"] or 0), int(parts["second"] or 0)
+    try:
+        moment = datetime(year, month, day, hour, minute, second, int(f"{parts['fraction']:0<6.6}"), UTC)
+    except ValueError:
+        return None
+    offset = timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
+    since = moment - _EPOCH + (offset if parts["sign"] == "-" else -offset)
+    seconds = float(since // timedelta(microseconds=1)) / 1e6
+    return seconds if FIRST_SECOND <= seconds <= LAST_SECOND else None
+
+
+def read_timestamp(text: str) -> float | None:
+    """Reads bare digits that are known to be a date: 20240131, or seconds or milliseconds since 1970."""
+    if not re.fullmatch(r"[0-9]{8,13}(\.[0-9]+)?", text):
+        return None
+    if len(text) == 8:
+        date = read_date(f"{text[:4]}-{text[4:6]}-{text[6:]}")
+        return date.day_first if date else None
+    number = float(text)
+    return round(number * (1e3 if number >= 1e11 else 1e6)) / 1e6
+
+
+def write_date(seconds: float, *, with_time: bool) -> str:
+    """ISO 8601 text."""
+    moment = _EPOCH + timedelta(microseconds=round(seconds * 1e6))
+    return moment.isoformat().replace("+00:00", "Z") if with_time else moment.date().isoformat()
+
+
+def swap_day_and_month(seconds: float) -> float:
+    """The instant that a date such as 01/02/2024 would be in the other order."""
+    moment = _EPOCH + timedelta(seconds=seconds)
+    return (moment.replace(month=moment.day, day=moment.month) - _EPOCH).total_seconds()

@@ -1,0 +1,105 @@
+"""Unpacks gzip and zip, never past the limit."""
+
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import IO, Literal
+
+from algorithms.errors import InputError, listing, quote
+from service.tables.formats.raw import Limits
+
+Compression = Literal["gzip", "zip"]
+
+ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_GZIP = b"\x1f\x8b"
+_OTHERS = {
+    b"BZh91AY": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"7z\xbc\xaf": "7z",
+    b"Rar!\x1a": "rar",
+}
+_TAR_MARK = slice(257, 262)
+_PIECE_BYTES = 1 << 20
+# A gzipped workbook has two layers; a zip can also be made to contain itself.
+_MAX_LAYERS = 3
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
+        message = f"The file is damaged, encrypted or cut short ({quote(str(error))}). Save it again."
+        raise InputError("unreadable_file", message) from None
+
+
+def pieces(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    while piece := stream.read(_PIECE_BYTES):
+        yield piece
+
+
+def workbook_format(archive: zipfile.ZipFile) -> Literal["xlsx", "ods"] | None:
+    names = set(archive.namelist())
+    if names & {"xl/workbook.xml", "xl/workbook.bin"}:
+        return "xlsx"
+    return "ods" if {"content.xml", "mimetype"} <= names else None
+
+
+def unpack(content: bytes, limits: Limits) -> tuple[bytes, Compression | None]:
+    """The file inside, and what it came in. A workbook stays the zip that it is."""
+    outermost: Compression | None = None
+    with refusing_damage():
+        for _ in range(_MAX_LAYERS):
+            if content.startswith(_GZIP):
+                content, outermost = (
+                    _read(gzip.GzipFile(fileobj=io.BytesIO(content)), limits),
+                    outermost or "gzip",
+                )
+            elif content.startswith(ZIP) and not workbook_format(
+                archive := zipfile.ZipFile(io.BytesIO(content))
+            ):
+                member = _only_file(archive)
+                limits.check_bytes(member.file_size)
+                content, outermost = _read(archive.open(member), limits), outermost or "zip"
+    other = next((name for mark, name in _OTHERS.items() if content.startswith(mark)), None)
+    if other or (content[_TAR_MARK] == b"ustar" and 0 in content[: _TAR_MARK.start]):
+        message = f"The file is packed with {other or 'tar'}. Send it as it is, gzipped, or alone in a zip."
+        raise InputError("unknown_format", message)
+    return content, outermost
+
+
+def _read(stream: IO[bytes] | gzip.GzipFile, limits: Limits) -> bytes:
+    with stream, io.BytesIO() as unpacked:
+        for piece in pieces(stream):
+            limits.check_bytes(unpacked.tell() + len(piece))
+            unpacked.write(piece)
+        return unpacked.getvalue()
+
+
+def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    # macOS adds a hidden companion for each file.
+    files = [
+        member
+        for member in archive.infolist()
+        if not (member.filename.endswith("/") or PurePosixPath(member.filename).name.startswith("."))
+    ]
+    if len(files) != 1:
+        held = listing(member.filename for member in files) or "no file"
+        raise InputError("not_one_file", f"The zip holds {held}. Send one table, alone.")
+    return files[0]

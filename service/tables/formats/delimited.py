@@ -1,0 +1,170 @@
+"""CSV, TSV and aligned text. Arrow reads a large regular file; any other goes line by line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from algorithms.errors import InputError, warn
+from service.tables.formats.dialect import (
+    Dialect,
+    find_delimiter,
+    find_quoting,
+    given_delimiter,
+    is_well_quoted,
+    records,
+    stray_quote_line,
+)
+from service.tables.formats.grid import RaggedRow, data_rows, ends_with_totals
+from service.tables.formats.header import Layout, Record, find_layout, is_blank
+from service.tables.formats.raw import Limits, RawTable, text_columns
+from service.tables.schemas import ReadAs, ReadOptions
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[^\w\r\n]*(?:\r\n?|\n)')
+_SAMPLE_ROWS = 400
+_SAMPLE_CELLS = 1 << 17
+_SAMPLE_MIN_ROWS = 10
+_BLOCK_BYTES = 1 << 22
+# Every block costs an array for each column, so wide files get larger blocks.
+_BLOCK_BYTES_A_COLUMN = 1 << 12
+
+
+@dataclass(frozen=True)
+class Text:
+    """UTF-8 text whose dialect and layout are known."""
+
+    content: bytes
+    first_line: int
+    """The number in the file of the first line of `content`."""
+    dialect: Dialect
+    layout: Layout
+    stray_quote: int | None
+    """The line whose quote showed that quotes must be read as text."""
+
+    def rows(self) -> Iterator[Sequence[str]]:
+        try:
+            yield from data_rows(records(self.content, self.dialect, self.first_line), self.layout)
+        except RaggedRow:
+            if self.stray_quote is None:
+                raise
+            message = f"A quote on line {self.stray_quote} opens a cell but does not close it."
+            raise InputError("stray_quote", f"{message} Close it, and double any quotes inside it.") from None
+
+
+def _line_start(content: bytes, lines: int) -> int:
+    """The offset after so many lines."""
+    if not lines:
+        return 0
+    end = next(islice(_LINE_END.finditer(content), lines - 1, None), None)
+    return end.end() if end else len(content)
+
+
+def _sample(rows: Iterator[Record]) -> Iterator[Record]:
+    count = cells = 0
+    for record in rows:
+        yield record
+        if not is_blank(record[1]):
+            count, cells = count + 1, cells + len(record[1])
+        if count >= _SAMPLE_ROWS or (cells >= _SAMPLE_CELLS and count >= _SAMPLE_MIN_ROWS):
+            return
+
+
+def inspect(content: bytes, options: ReadOptions, limits: Limits) -> Text:
+    """Finds the dialect and the layout of UTF-8 text."""
+    first_line = 1 + (options.skip_rows or 0)
+    content = content[_line_start(content, first_line - 1) :]
+    delimiter = "\t" if options.format == "tsv" else None
+    if declared := _SEPARATOR_LINE.match(content):
+        delimiter, content, first_line = declared[1].decode(), content[declared.end() :], first_line + 1
+    delimiter = options.delimiter or delimiter
+    delimiter = given_delimiter(delimiter) if delimiter else find_delimiter(content)
+    dialect = Dialect(delimiter, options.quoting or find_quoting(content, delimiter))
+    stray_quote = None
+    if dialect.quoting == "none" and options.quoting is None:
+        stray_quote = stray_quote_line(content, dialect, first_line)
+        message = f"A quote on line {stray_quote} does not enclose a cell, so all quotes were read as text."
+        warn("quotes_as_text", f"{message} Pass quoting=double to read them as quotes.")
+    sample = []
+    for record in _sample(records(content, dialect, first_line)):
+        limits.check_shape(1, len(record[1]))
+        sample.append(record)
+    layout = find_layout(sample, options.header, row_names=dialect.is_spaced or delimiter == "\t")
+    return Text(content, first_line, dialect, layout, stray_quote)
+
+
+def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
+    text = inspect(content, options, limits)
+    layout = text.layout
+    columns = _read_regular(text) or text_columns(text.rows(), layout.width)
+    if len(columns[0]) and ends_with_totals(
+        [column[-1].as_py() for column in columns], lambda index: columns[index][:-1].to_pylist()
+    ):
+        columns = [column[:-1] for column in columns]
+    read_as = ReadAs(
+        format="csv",
+        delimiter=text.dialect.delimiter,
+        quoting=text.dialect.quoting,
+        header=layout.header is not None,
+        skip_rows=layout.first_line - 1,
+    )
+    return RawTable(layout.header or [""] * layout.width, columns, read_as)
+
+
+def _read_regular(text: Text) -> list[Any] | None:
+    """The columns that `text.rows()` would give, or None unless every line is plainly a row of data."""
+    dialect, layout = text.dialect, text.layout
+    if dialect.is_spaced or dialect.quoting not in ("double", "none") or not dialect.character.isascii():
+        return None
+    quoted = dialect.quoting == "double" and b'"' in text.content
+    if quoted and not is_well_quoted(text.content, dialect, padding=""):
+        return None
+    names = [str(position) for position in range(layout.width)]
+    start = _line_start(text.content, layout.data_line - text.first_line)
+    block = min(max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * layout.width), 1 << 30)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text.content)[start:]),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.character,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=layout.width > 1,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = table.columns
+    rows = table.num_rows - _count_empty_rows(columns)
+    columns = [column[:rows] for column in columns] if rows < table.num_rows else columns
+    if _count_empty_rows(columns) or _may_hold_asides(columns, layout):
+        return None
+    return list(columns)
+
+
+def _count_empty_rows(columns: Sequence[Any]) -> int:
+    empty = None
+    for column in columns:
+        blank = pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0)
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return 0
+    return int(pc.sum(empty).as_py())
+
+
+def _may_hold_asides(columns: Sequence[Any], layout: Layout) -> bool:
+    """Whether the header may come again, or the last row may be a footnote."""
+    if layout.width == 1 or not len(columns[0]):
+        return False
+    if layout.header:
+        position = next((index for index, name in enumerate(layout.header) if name), 0)
+        if pc.any(pc.equal(columns[position], layout.header[position])).as_py():
+            return True
+    return sum(bool(column[-1].as_py().strip()) for column in columns) == 1

@@ -1,0 +1,83 @@
+"""Measures a workbook before calamine opens it.
+
+calamine allocates every cell of a sheet's rectangle, so a small file with one far cell could take all memory.
+"""
+
+import re
+import zipfile
+from collections.abc import Iterable
+from xml.parsers import expat
+
+from service.tables.formats.archives import pieces
+from service.tables.formats.raw import Limits
+
+# A cell that closes itself holds only formatting, which calamine passes over.
+_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*\s)?r=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>""")
+_LONGEST_TAG = 512
+
+
+def check_workbook(archive: zipfile.ZipFile, limits: Limits) -> None:
+    limits.check_bytes(sum(member.file_size for member in archive.infolist()))
+    for member in archive.infolist():
+        # Reading each member to its end also shows whether its stated size is true.
+        with archive.open(member) as stream:
+            if member.filename == "content.xml":
+                _OpenDocument(limits).check(pieces(stream))
+            else:
+                _check_cells(pieces(stream), limits)
+
+
+def _check_cells(xml: Iterable[bytes], limits: Limits) -> None:
+    rows = columns = 0
+    tail = b""
+    for piece in xml:
+        if cells := _CELL.findall(tail + piece):
+            letters, digits = zip(*cells, strict=True)
+            rows = max(rows, *map(int, set(digits)))
+            columns = max(columns, *map(_column_number, set(letters)))
+            limits.check_shape(rows, columns)
+        tail = piece[-_LONGEST_TAG:]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+
+
+class _OpenDocument:
+    """Follows the cells of an ods file, in which one element may stand for a million."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._row = self._column = self._widest = 0
+        self._row_repeats = self._repeats = 1
+        self._text_bytes = 0
+
+    def check(self, xml: Iterable[bytes]) -> None:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._start
+        parser.CharacterDataHandler = lambda text: self._add_text(len(text))
+        try:
+            for piece in xml:
+                parser.Parse(piece)
+        except expat.ExpatError as error:
+            raise ValueError(str(error)) from None
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        if name == "table:table":
+            self._row = self._widest = 0
+        elif name == "table:table-row":
+            self._row_repeats = max(int(attributes.get("table:number-rows-repeated", 1)), 1)
+            self._row, self._column = self._row + self._row_repeats, 0
+        elif name in ("table:table-cell", "table:covered-table-cell"):
+            repeats = max(int(attributes.get("table:number-columns-repeated", 1)), 1)
+            self._column, self._repeats = self._column + repeats, repeats * self._row_repeats
+            if any(attribute.startswith("office:") for attribute in attributes):
+                self._widest = max(self._widest, self._column)
+                self._limits.check_shape(self._row, self._widest)
+                self._add_text(len(attributes.get("office:string-value", "")))
+        elif name == "text:s":
+            self._add_text(int(attributes.get("text:c", 1)))
+
+    def _add_text(self, length: int) -> None:
+        self._text_bytes += max(length, 0) * self._repeats
+        self._limits.check_bytes(self._text_bytes)

@@ -1,0 +1,148 @@
+"""What each column holds, and what in a table is likely to mislead a learner."""
+
+import numpy as np
+import pyarrow as pa
+
+from algorithms.errors import listing, warn
+from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame, Labels
+from algorithms.features.screening import is_constant, is_identifier
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.schema import Label
+from service.tables.columns import to_floats, whole
+from service.tables.dates import write_date
+from service.tables.numbers import plainest
+from service.tables.schemas import ColumnProfile, ColumnRule, Quantiles, ValueCount
+from service.tables.table import Table
+
+_COMMONEST = 5
+_FEW_NUMBERS = 20
+_SHOWN_CHARACTERS = 80
+_QUANTILES = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
+_BLOCK_CELLS = 1 << 16
+
+
+def profile(table: Table, frame: Frame) -> list[ColumnProfile]:
+    """Summarises each column of a table, given its frame too. Warns of identifiers, constants and repeats."""
+    profiles = [
+        _number_profile(rule, whole(column))
+        if rule.type in NUMBER_TYPES
+        else _label_profile(rule, frame.labels(rule.name))
+        for rule, column in zip(table.rules, table.data.columns, strict=True)
+    ]
+    left_out = "Training leaves them out unless `features` lists them."
+    keys = [one.name for one in profiles if _could_be_key(one, len(frame)) and is_identifier(frame, one.name)]
+    if keys:
+        warn("identifier_columns", f"These columns look like identifiers: {listing(keys)}. {left_out}")
+    constants = [one.name for one in profiles if one.distinct <= 1 and is_constant(frame, one.name)]
+    if constants and len(frame) > 1:
+        warn("constant_columns", f"These columns are the same in every row: {listing(constants)}. {left_out}")
+    if repeats := _count_repeats(frame):
+        message = f"{repeats:,} of the {len(frame):,} rows repeat an earlier row. They were kept; if they are"
+        warn("repeated_rows", f"{message} copies, held-out scores will be too good.")
+    return profiles
+
+
+def _could_be_key(column: ColumnProfile, rows: int) -> bool:
+    """A cheap test that spares most columns the full one."""
+    if isinstance(column.min, int) and isinstance(column.max, int):
+        return column.distinct == rows == column.max - column.min + 1
+    return column.type not in NUMBER_TYPES and column.distinct + column.missing == rows
+
+
+def _commonest(counts: Array) -> list[int]:
+    order = np.argsort(-counts, kind="stable")[:_COMMONEST]
+    return [index for index in order.tolist() if counts[index]]
+
+
+def _shorten(value: Label) -> Label:
+    too_long = isinstance(value, str) and len(value) > _SHOWN_CHARACTERS
+    return str(value)[:_SHOWN_CHARACTERS] + "…" if too_long else value
+
+
+def _label_profile(rule: ColumnRule, labels: Labels) -> ColumnProfile:
+    present = labels.codes[labels.codes != MISSING]
+    counts = np.bincount(present)
+    return ColumnProfile(
+        name=rule.name,
+        type=rule.type,
+        missing=len(labels.codes) - len(present),
+        distinct=int(np.count_nonzero(counts)),
+        commonest=[
+            ValueCount(value=_shorten(labels.levels[code]), count=int(counts[code]))
+            for code in _commonest(counts)
+        ],
+    )
+
+
+def _number_profile(rule: ColumnRule, column: pa.Array) -> ColumnProfile:
+    # Sorting puts the missing values last.
+    values = np.sort(to_floats(column))[: len(column) - column.null_count]
+    if not len(values):
+        return ColumnProfile(name=rule.name, type=rule.type, missing=len(column), distinct=0)
+
+    def shown(index: int) -> int | float | str:
+        if rule.type == "numeric":
+            return plainest(float(values[index]))
+        return write_date(float(values[index]), with_time=pa.types.is_timestamp(column.type))
+
+    edges = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+    counts = edges[1:] - edges[:-1]
+    commonest = None
+    if len(counts) <= _FEW_NUMBERS:
+        commonest = [
+            ValueCount(value=shown(edges[run]), count=int(counts[run])) for run in _commonest(counts)
+        ]
+    mean, std = _moments(values) if rule.type == "numeric" else (None, None)
+    return ColumnProfile(
+        name=rule.name,
+        type=rule.type,
+        missing=column.null_count,
+        distinct=len(counts),
+        min=shown(0),
+        max=shown(-1),
+        mean=mean,
+        std=std,
+        quantiles=_quantiles(values) if rule.type == "numeric" else None,
+        commonest=commonest,
+    )
+
+
+def _moments(ordered: Floats) -> tuple[float, float | None]:
+    low, high = float(ordered[0]), float(ordered[-1])
+    if low == high:
+        return low, 0.0 if len(ordered) > 1 else None
+    # Scaling by a power of two is exact, and keeps the sums of huge or tiny values in range.
+    scale = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1)
+    scaled = ordered / scale
+    mean = float(scaled.sum()) / len(ordered)
+    scaled -= mean
+    std = (float(np.square(scaled).sum()) / (len(ordered) - 1)) ** 0.5 * scale
+    return min(max(mean * scale, low), high), std if np.isfinite(std) else None
+
+
+def _quantiles(ordered: Floats) -> Quantiles:
+    def at(share: float) -> float:
+        index, part = divmod(share * (len(ordered) - 1), 1)
+        low, high = float(ordered[int(index)]), float(ordered[int(index) + (part > 0)])
+        return min(max(low * (1 - part) + high * part, low), high)
+
+    return Quantiles(**{name: at(share) for name, share in _QUANTILES.items()})
+
+
+def _count_repeats(frame: Frame) -> int:
+    """How many rows equal an earlier one, by 64-bit hashes."""
+    width = len(frame.columns)
+    salts = np.random.default_rng(0).integers(0, 2**64, width, np.uint64)
+    hashes = np.empty(len(frame), np.uint64)
+    step = max(1, _BLOCK_CELLS // width)
+    for start in range(0, len(frame), step):
+        block = slice(start, start + step)
+        # Adding zero makes -0.0 and 0.0 one.
+        bits = (np.hstack([frame.numbers[block], frame.codes[block]]) + 0.0).view(np.uint64) ^ salts
+        # The finaliser of SplitMix64.
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(factor)
+        hashes[block] = bits.sum(axis=1)
+    hashes.sort()
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))

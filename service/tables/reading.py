@@ -1,0 +1,167 @@
+"""A file of any format to a typed table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from algorithms.errors import InputError, quote, suggestion
+from algorithms.schema import ColumnType
+from service.tables.columns import convert, whole
+from service.tables.conventions import Context, file_decimal
+from service.tables.decoding import to_utf8
+from service.tables.formats.archives import ZIP, unpack
+from service.tables.formats.arff import looks_like_arff, read_arff
+from service.tables.formats.delimited import read_delimited
+from service.tables.formats.json_tables import looks_like_json, read_json
+from service.tables.formats.parquet import read_foreign_parquet
+from service.tables.formats.raw import Limits, RawTable
+from service.tables.formats.sheets import XLS, read_workbook
+from service.tables.guessing import guess
+from service.tables.names import match_names, name_columns
+from service.tables.schemas import ColumnRule, ReadAs, ReadOptions
+from service.tables.table import Table
+from service.tables.values import clean
+
+_PARQUET = b"PAR1\x15"
+_MARKUP = re.compile(rb"\s*<(?:!doctype|html|\?xml|table)", re.I)
+_TYPES: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
+
+
+def read_file(
+    path: Path, options: ReadOptions, *, max_bytes: int, max_columns: int, like: Sequence[ColumnRule] = ()
+) -> tuple[Table, ReadAs]:
+    """Reads a file by its content. Columns that `like` names follow its rules; the rest are guessed.
+
+    Raises `InputError`, or `TooLarge` for a file past a limit once unpacked.
+    """
+    limits = Limits(max_bytes, max_columns)
+    limits.check_bytes(path.stat().st_size)
+    raw = _without_padding(_read_raw(path, options, limits))
+    if not raw.columns or not len(raw.columns[0]):
+        raise InputError("no_rows", "The table has no rows. Send at least one.")
+    limits.check_shape(1, len(raw.columns))
+    table = _type_columns(raw, options, like)
+    orders = [rule.day_first for rule in table.rules if rule.day_first is not None]
+    decimal = "," if any(rule.decimal == "," for rule in table.rules) else "."
+    return table, raw.read_as.model_copy(update={"decimal": decimal, "day_first": next(iter(orders), None)})
+
+
+def _read_raw(path: Path, options: ReadOptions, limits: Limits) -> RawTable:
+    content, compression = unpack(path.read_bytes(), limits)
+    kind, encoding = options.format, None
+    if kind == "parquet" or (kind is None and content.startswith(_PARQUET)):
+        raw = read_foreign_parquet(content, limits)
+    elif kind in ("xlsx", "xls", "ods") or (kind is None and content.startswith((*ZIP, XLS))):
+        raw = read_workbook(content, options, limits)
+    else:
+        content, encoding = to_utf8(content, options.encoding)
+        raw = _read_text(content, options, limits)
+    return replace(
+        raw, read_as=raw.read_as.model_copy(update={"compression": compression, "encoding": encoding})
+    )
+
+
+def _read_text(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
+    kind = options.format or ("csv" if options.delimiter or options.skip_rows else None)
+    if kind in ("json", "jsonl") or (kind is None and looks_like_json(content)):
+        try:
+            raw = read_json(content, options, limits)
+            "".join(raw.header).encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                "invalid_json", "The JSON has a \\u escape that is half of a character."
+            ) from None
+        return raw
+    if kind == "arff" or (kind is None and looks_like_arff(content)):
+        return read_arff(content, limits)
+    if kind is None and _MARKUP.match(content):
+        message = "The file is a web page or XML, not a table. Download the raw file, or save it as CSV."
+        raise InputError("unknown_format", message)
+    return read_delimited(content, options, limits)
+
+
+def _without_padding(raw: RawTable) -> RawTable:
+    """Drops the columns with neither a name nor a value; without a header, only those at the edges."""
+    if all(name.strip() for name in raw.header) or raw.declared:
+        return raw
+
+    def is_used(position: int) -> bool:
+        column = raw.columns[position]
+        if raw.header[position].strip() or column.null_count == len(column):
+            return bool(raw.header[position].strip())
+        return not pa.types.is_string(column.type) or bool(pc.max(pc.utf8_trim_whitespace(column)).as_py())
+
+    positions = range(len(raw.header))
+    if raw.read_as.header:
+        kept: Sequence[int] = list(filter(is_used, positions))
+    else:
+        kept = positions[next(filter(is_used, positions), 0) : next(filter(is_used, positions[::-1]), -1) + 1]
+    return RawTable(
+        [raw.header[index] for index in kept], [raw.columns[index] for index in kept], raw.read_as
+    )
+
+
+def _type_columns(raw: RawTable, options: ReadOptions, like: Sequence[ColumnRule]) -> Table:
+    names = name_columns(raw.header)
+    markers = {
+        "missing": list(map(clean, options.missing)),
+        "not_missing": list(map(clean, options.not_missing)),
+    }
+    options = options.model_copy(update=markers)
+    context = Context(options, file_decimal(raw.columns), semicolons=raw.read_as.delimiter == ";")
+    places = match_names((rule.name for rule in like), names)
+    known = {
+        **raw.declared,
+        **{places[rule.name]: rule for rule in like if rule.name in places},
+        **_given_types(options.type, names),
+    }
+    arrays, rules = [], []
+    for position, name in enumerate(names):
+        # Letting go of each column's text as it is typed halves the memory needed.
+        cells, raw.columns[position] = whole(raw.columns[position]), None
+        given = known.get(position)
+        if isinstance(given, ColumnRule):
+            rule = _adopt(given, name, options)
+            remedy = f"The column is to be {rule.type}, as before. Mend it, or pass missing= or type=."
+            array = convert(cells, rule, remedy)
+        else:
+            array, rule = guess(name, cells, given, context)
+        arrays.append(array)
+        rules.append(rule)
+    context.report()
+    return Table(pa.table(arrays, names=names), rules)
+
+
+def _adopt(rule: ColumnRule, name: str, options: ReadOptions) -> ColumnRule:
+    """Another table's rule, but for what this upload's options override."""
+    changes: dict[str, object] = {
+        "name": name,
+        "assumed": False,
+        "missing": tuple(dict.fromkeys([*rule.missing, *options.missing])),
+        "not_missing": tuple(dict.fromkeys([*rule.not_missing, *options.not_missing])),
+    }
+    if options.decimal and rule.type == "numeric":
+        changes |= {"decimal": options.decimal, "thousands": True}
+    if options.day_first is not None and rule.type == "datetime":
+        changes["day_first"] = options.day_first
+    return rule.model_copy(update=changes)
+
+
+def _given_types(settings: Sequence[str], names: Sequence[str]) -> dict[int, ColumnType]:
+    kinds = {}
+    for setting in settings:
+        name, colon, kind = setting.rpartition(":")
+        if not colon or kind.strip() not in _TYPES:
+            advice = suggestion(kind, _TYPES) if colon else "Write it as column:type, as in zip:categorical."
+            raise InputError("unknown_type", f"{quote(setting)} does not name a type. {advice}", ["type"])
+        kinds[name] = _TYPES[kind.strip()]
+    places = match_names(kinds, names)
+    for name in kinds.keys() - places.keys():
+        message = f"type= names {quote(name)}, which is not a column. {suggestion(name, names)}"
+        raise InputError("unknown_column", message, ["type"])
+    return {places[name]: kind for name, kind in kinds.items()}

@@ -1,0 +1,226 @@
+"""The rows of a prediction request, read under a model's rules.
+
+This is the serving path, so nothing here may import pyarrow.
+"""
+
+import difflib
+import struct
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain, starmap
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from algorithms.errors import InputError, listing, quote, suggestion, warn
+from algorithms.features.frame import MISSING, NUMBER_TYPES, Column, Frame
+from algorithms.numerics.arrays import Floats
+from algorithms.schema import Label
+from service.errors import TooLarge
+from service.tables.names import fold, match_names
+from service.tables.schemas import ColumnRule
+from service.tables.values import Unreadable, missing_numbers, parser
+
+_Keys = Sequence[str] | Sequence[int]
+"""Where each rule's cell is in a row: under a name, or at a position."""
+_Getter = Callable[[Any], Sequence[Any]]
+
+_FIELDS = frozenset({"rows", "columns"})
+_SHAPES = 'Send {"rows": [{name: value}]}, or {"columns": [names], "rows": [[values]]}.'
+_NUMBERS_OR_NULL = frozenset({float, int, type(None)})
+_FEW_CELLS = 256
+# Absent keys cost no bytes, so the limit on a body's size does not bound its cells.
+_MAX_CELLS = 1 << 25
+
+
+def parse_value(rule: ColumnRule, value: object) -> Label | None:
+    """One value as a `Frame` holds it in that column, or None if it means missing."""
+    try:
+        return parser(rule)(value)
+    except Unreadable as error:
+        raise InputError("invalid_value", f"Column {quote(rule.name)}: {error.about(value)}.") from None
+
+
+def _getter(keys: Sequence[str | int]) -> _Getter:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+
+
+class RowReader:
+    """Built once for a model's inputs. Columns in `ignored` may be sent without drawing a warning."""
+
+    def __init__(self, rules: Sequence[ColumnRule], ignored: Collection[str]) -> None:
+        self._names = [rule.name for rule in rules]
+        self._ignored = frozenset(ignored)
+        self._loosely_ignored = frozenset(map(fold, ignored))
+        self._known = self._ignored.union(self._names)
+        self._parsers = [parser(rule) for rule in rules]
+        self._numbers = [index for index, rule in enumerate(rules) if rule.type in NUMBER_TYPES]
+        self._labels = [index for index, rule in enumerate(rules) if rule.type not in NUMBER_TYPES]
+        slots = {index: slot for part in (self._numbers, self._labels) for slot, index in enumerate(part)}
+        self._columns = {rule.name: Column(rule.type, slots[index]) for index, rule in enumerate(rules)}
+        # In these columns a JSON number stands for itself.
+        self._plain = [rule.type == "numeric" and not missing_numbers(rule) for rule in rules]
+        self._all_plain = all(self._plain[index] for index in self._numbers)
+        self._pack = struct.Struct(f"{len(self._numbers)}d").pack
+        self._by_name = _getter([self._names[index] for index in self._numbers])
+        self._by_position = _getter(self._numbers)
+
+    def read_json(self, document: Any, absent_is_missing: bool) -> Frame:
+        """Reads a parsed body whose rows are objects, or lists in the order of `columns` or of the rules."""
+        if not (isinstance(document, dict) and document.keys() <= _FIELDS):
+            raise _wrong_body(document, self._names)
+        rows, columns = document.get("rows"), document.get("columns")
+        if not (isinstance(rows, list) and rows):
+            problem = "has no rows" if rows in (None, []) else "needs a list in 'rows'"
+            raise InputError("no_rows", f"The body {problem}. {_SHAPES}", ["rows"])
+        if len(rows) * len(self._names) > _MAX_CELLS:
+            raise TooLarge("too_large", f"The rows have over {_MAX_CELLS:,} cells. Use a batch prediction.")
+        if columns is not None:
+            if not (isinstance(columns, list) and all(isinstance(name, str) for name in columns)):
+                raise InputError("invalid_body", f"'columns' must be a list of names. {_SHAPES}", ["columns"])
+            return self._read_lists(rows, columns, absent_is_missing)
+        if isinstance(rows[0], dict):
+            return self._read_objects(rows, absent_is_missing)
+        return self._read_lists(rows, self._names, absent_is_missing)
+
+    def _read_objects(self, rows: list[Any], absent_is_missing: bool) -> Frame:
+        width = len(self._names)
+        for row in rows:
+            if type(row) is not dict or not (len(row) == width or row.keys() <= self._known):
+                break
+        else:
+            try:
+                return self._frame(rows, self._names, self._by_name)
+            except KeyError:
+                pass
+        plans: dict[tuple[str, ...], _Getter] = {}
+        extra: dict[str, None] = {}
+        lists = []
+        for index, row in enumerate(rows):
+            if not isinstance(row, dict):
+                message = f"Row {index + 1} is not an object, as the first is. {_SHAPES}"
+                raise InputError("invalid_row", message, ["rows", index])
+            keys = tuple(row)
+            if keys not in plans:
+                plans[keys] = _getter(self._locate(keys, absent_is_missing, extra, index))
+            lists.append(plans[keys]([*row.values(), None]))
+        _warn_of(extra)
+        return self._frame(lists, range(width), self._by_position)
+
+    def _read_lists(self, rows: list[Any], columns: list[str], absent_is_missing: bool) -> Frame:
+        width = len(columns)
+        for index, row in enumerate(rows):
+            if type(row) is not list or len(row) != width:
+                raise _wrong_row(row, index, columns)
+        if columns == self._names:
+            return self._frame(rows, range(width), self._by_position)
+        extra: dict[str, None] = {}
+        keys = self._locate(columns, absent_is_missing, extra, None)
+        _warn_of(extra)
+        if width in keys:
+            rows = [[*row, None] for row in rows]
+        return self._frame(rows, keys, _getter([keys[index] for index in self._numbers]))
+
+    def _locate(
+        self, given: Sequence[str], absent_is_missing: bool, extra: dict[str, None], row: int | None
+    ) -> list[int]:
+        """Each rule's position in `given`, or one past the end if absent. Adds unknown names to `extra`."""
+        found = match_names(self._names, given, self._ignored)
+        used = set(found.values())
+        unknown = [
+            name
+            for position, name in enumerate(given)
+            if position not in used and fold(name) not in self._loosely_ignored
+        ]
+        if len(found) < len(self._names) and not absent_is_missing:
+            raise _absent([name for name in self._names if name not in found], unknown, row)
+        extra.update(dict.fromkeys(unknown))
+        return [found.get(name, len(given)) for name in self._names]
+
+    def _frame(self, rows: Sequence[Any], keys: _Keys, get_numbers: _Getter) -> Frame:
+        numbers = self._plain_numbers(rows, get_numbers) if self._all_plain else None
+        if numbers is None:
+            numbers = np.empty((len(rows), len(self._numbers)))
+            for slot, index in enumerate(self._numbers):
+                numbers[:, slot] = self._number_column(index, list(map(itemgetter(keys[index]), rows)))
+        codes = np.empty((len(rows), len(self._labels)), np.int32)
+        levels = []
+        for slot, index in enumerate(self._labels):
+            seen: dict[Label, int] = {}
+            values = self._parse(index, list(map(itemgetter(keys[index]), rows)))
+            codes[:, slot] = [
+                MISSING if value is None else seen.setdefault(value, len(seen)) for value in values
+            ]
+            levels.append(list(seen))
+        return Frame(self._columns, numbers, codes, levels)
+
+    def _plain_numbers(self, rows: Sequence[Any], get: _Getter) -> Floats | None:
+        """All the number columns at once, or None unless every cell is a finite JSON number."""
+        try:
+            packed = bytearray().join(starmap(self._pack, map(get, rows)))
+        except (struct.error, OverflowError):
+            return None
+        numbers: Floats = np.ndarray((len(rows), len(self._numbers)), np.float64, packed)
+        # true and false were packed as 1 and 0, so only those values need a look at their types.
+        suspect = numbers.size <= _FEW_CELLS or np.any((numbers == 0) | (numbers == 1))
+        if suspect and bool in set(map(type, chain.from_iterable(map(get, rows)))):
+            return None
+        return None if np.count_nonzero(np.isinf(numbers)) else numbers
+
+    def _number_column(self, index: int, cells: list[Any]) -> Floats:
+        if self._plain[index] and _NUMBERS_OR_NULL.issuperset(map(type, cells)):
+            try:
+                numbers = np.array(cells, np.float64)
+                if not np.isinf(numbers).any():
+                    return numbers
+            except OverflowError:
+                pass
+        return np.array(self._parse(index, cells), np.float64)
+
+    def _parse(self, index: int, cells: list[Any]) -> list[Label | None]:
+        parse = self._parsers[index]
+        # Only strings are remembered: as keys, true, 1 and 1.0 would be one.
+        known: dict[str, Label | None] = {}
+        values: list[Label | None] = []
+        try:
+            for cell in cells:
+                if type(cell) is not str:
+                    values.append(parse(cell))
+                    continue
+                if cell not in known:
+                    known[cell] = parse(cell)
+                values.append(known[cell])
+        except Unreadable as error:
+            row, name = len(values), self._names[index]
+            message = f"Row {row + 1}, column {quote(name)}: {error.about(cells[row])}."
+            raise InputError("invalid_value", message, ["rows", row, name]) from None
+        return values
+
+
+def _warn_of(extra: Collection[str]) -> None:
+    if extra:
+        warn("extra_columns", f"The model does not use {listing(extra)}, so they were ignored.")
+
+
+def _wrong_body(document: Any, names: Sequence[str]) -> InputError:
+    if not isinstance(document, dict):
+        return InputError("invalid_body", f"The body must be a JSON object. {_SHAPES}")
+    field = next(str(key) for key in document if key not in _FIELDS)
+    remedy = _SHAPES if field in names else f"{suggestion(field, sorted(_FIELDS))} {_SHAPES}"
+    return InputError("unknown_field", f"Unknown field {quote(field)}. {remedy}", [field])
+
+
+def _wrong_row(row: object, index: int, columns: Sequence[str]) -> InputError:
+    if isinstance(row, list):
+        message = f"Row {index + 1} has {len(row)} values, not {len(columns)}: {listing(columns)}."
+        return InputError("ragged_row", f"{message} Send null for a missing value.", ["rows", index])
+    return InputError("invalid_row", f"Row {index + 1} is not a list of values. {_SHAPES}", ["rows", index])
+
+
+def _absent(names: Sequence[str], unknown: Sequence[str], row: int | None) -> InputError:
+    message = f"{'The body' if row is None else f'Row {row + 1}'} lacks {listing(names)}."
+    if near := difflib.get_close_matches(names[0], [name[:200] for name in unknown[:200]], n=1):
+        message += f" Is {quote(near[0])} meant to be {quote(names[0])}?"
+    remedy = "Send null for a missing value, or pass absent=missing."
+    loc: list[str | int] = ["columns"] if row is None else ["rows", row, names[0]]
+    return InputError("absent_column", f"{message} {remedy}", loc)
