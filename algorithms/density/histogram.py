@@ -195,9 +195,13 @@ class Histogram(Algorithm):
             raise _invalid(setting, message)
         return np.broadcast_to(np.array(given, object), features)
 
+    def _by_feature(self, features: int) -> list[Array]:
+        return [self._each(setting, features) for setting in ("bins", "bin_width", "origin")]
+
     def prepare(self, size: Size) -> Self:
         if self.bins != "auto" and self.bin_width is not None:
             raise _invalid("bin_width", "Give bins or bin_width, not both.")
+        self._by_feature(size.features)
         return self
 
     def needs(self, task: Task) -> Needs:
@@ -205,8 +209,7 @@ class Histogram(Algorithm):
         return Needs(scale=False, native=True, derived=False, types=frozenset({"numeric", "datetime"}))
 
     def _grid(self, x: Floats, names: list[str], lows: Floats, highs: Floats) -> Grid:
-        settings = [self._each(setting, len(names)) for setting in ("bins", "bin_width", "origin")]
-        columns = []
+        settings, columns = self._by_feature(len(names)), []
         for at, (name, bins, width, origin) in enumerate(zip(names, *settings, strict=True)):
             low, high = float(lows[at]), float(highs[at])
             if width is not None:

@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal, Self
 
 from algorithms.base import Progress, Size
+from algorithms.features.words import MAX_DENSE_WORDS
 from algorithms.matrix import Data
 from algorithms.neural.model import NetworkModel
 from algorithms.neural.settings import NeuralAlgorithm
@@ -31,7 +32,8 @@ class Mlp(NeuralAlgorithm):
     def portfolio(cls, size: Size) -> list[Self]:
         if size.rows < 100:
             return []
-        epochs = _SEARCH_BUDGET // (size.rows * (size.features + size.words + 100))
+        features = size.features + min(size.words, MAX_DENSE_WORDS)
+        epochs = _SEARCH_BUDGET // (size.rows * (features + 100))
         return [cls(epochs=min(200, epochs))] if epochs >= 5 else []
 
     @classmethod

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from algorithms.base import Size
 from algorithms.errors import InputError
 from algorithms.matrix import Data
 from algorithms.neural.mlp import Mlp
@@ -162,6 +163,12 @@ def test_class_weights_shift_the_probabilities(class_weight, chance):
     x, y = {"x": [-1] * 10 + [1] * 10}, (["a"] * 9 + ["b"]) * 2
     trained = train(Mlp(hidden_layer_sizes=[], learning_rate=0.1, class_weight=class_weight), x, y)
     assert trained.probabilities(x)[:, 1] == pytest.approx(chance, abs=0.005)
+
+
+def test_a_search_budgets_epochs_for_the_words_that_it_keeps():
+    (on_text,) = Mlp.portfolio(Size("classification", 4000, 0, words=20_000))
+    (on_many_rows,) = Mlp.portfolio(Size("classification", 100_000, 100))
+    assert (on_text.epochs, on_many_rows.epochs) == (200, 20)
 
 
 LAYER = {"weights": [[1], [1]], "biases": [0]}
