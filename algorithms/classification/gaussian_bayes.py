@@ -1,0 +1,174 @@
+"""Bayes' rule with a Gaussian for each class: linear and quadratic discriminant analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
+from algorithms.errors import InputError, listing, warn
+from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight, spell
+from algorithms.numerics.arrays import Array, Floats, Ints, require, require_shape
+from algorithms.numerics.gaussians import Gaussians, Moments, check_covariances, covariance_within, definite
+from algorithms.schema import Json, Task
+from algorithms.shared.linear import class_coefficients, class_contributions
+
+Prior = Annotated[float, Field(ge=1e-100, le=1)]
+
+# Rows times features squared, beyond which a fit costs "auto" more than it is likely to gain.
+_AUTO_WORK = 2e10
+_AUTO_FEATURES = 2000
+
+
+@dataclass(frozen=True)
+class GaussianBayesModel(Fitted):
+    priors: Floats
+    """(classes,)"""
+    means: Floats
+    """(classes, features)"""
+    covariances: Floats
+    """(classes, features, features), or (1, features, features) if they share one."""
+    shrinkages: Floats
+    """For each covariance."""
+
+    @property
+    def _shared(self) -> bool:
+        return len(self.covariances) == 1
+
+    @cached_property
+    def _gaussians(self) -> Gaussians:
+        return Gaussians.of(self.priors, self.means, self.covariances)
+
+    @cached_property
+    def _linear(self) -> tuple[Floats, Floats]:
+        """(features, classes) weights and (classes,) intercepts of ln(prior·N(x; mean) / N(x; middle))."""
+        whitener, middle = self._gaussians.whiteners[0], self.priors @ self.means
+        white = whitener @ (self.means - middle).T
+        weights = whitener.T @ white
+        return weights, np.log(self.priors) - (white**2).sum(axis=0) / 2 - middle @ weights
+
+    def output(self, x: Matrix) -> Array:
+        if not self._shared:
+            return self._gaussians.log_joint(x.dense)
+        weights, intercepts = self._linear
+        return np.asarray(x.dense @ weights + intercepts)
+
+    def explain(self, x: Matrix, predictions: Array, layout: Layout) -> list[Json]:
+        return class_contributions(x, *self._linear, predictions, layout)
+
+    def parameters(self, layout: Layout) -> Json:
+        learned: Json = {
+            "classes": list(layout.classes),
+            "features": layout.names,
+            "priors": self.priors.tolist(),
+            "means": layout.to_user(self.means).tolist(),
+            "covariances": (self.covariances * np.outer(layout.scale, layout.scale)).tolist(),
+            "shrinkage": self.shrinkages.tolist(),
+        }
+        if self._shared:
+            learned["coefficients"] = class_coefficients(*self._linear, layout)
+        return learned
+
+    def check(self, layout: Layout) -> None:
+        require_shape(self.priors, len(layout.classes))
+        require((self.priors > 0).all(), "positive priors")
+        require_shape(self.means, len(layout.classes), layout.dense)
+        require_shape(self.covariances, None, layout.dense, layout.dense)
+        check_covariances(self.covariances, len(layout.classes), layout.dense)
+        require_shape(self.shrinkages, len(self.covariances))
+
+
+class GaussianBayes(Algorithm):
+    """Gaussian Bayes classifier: linear (LDA) or quadratic (QDA) discriminant analysis.
+
+    Maximises the joint likelihood, Σ ln prior(y) N(x; mean(y), covariance(y)), then shrinks the
+    covariances. It predicts the class that is likeliest by Bayes' rule.
+    """
+
+    name: Literal["gaussian_bayes"] = "gaussian_bayes"
+    covariance: Literal["full", "shared"] = "shared"
+    """`full` gives each class its own (QDA). `shared` pools them (LDA), which makes boundaries linear."""
+    shrinkage: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
+    """`auto` shrinks correlations by Ledoit and Wolf's rule. A number s gives (1 - s) Σ + s (tr Σ / d) I."""
+    priors: list[Prior] | dict[str, Prior] | None = None
+    """Class probabilities that add up to 1, by name or in sorted order. By default, shares of the rows."""
+    class_weight: ClassWeight = None
+    """In place of `priors`, multiplies each class's share of the rows: `balanced`, or weights by class."""
+
+    tasks: ClassVar[tuple[Task, ...]] = ("classification",)
+    textbook: ClassVar[Json] = {"shrinkage": 0.0}
+    lighter: ClassVar[str] = 'Use covariance "shared", fewer features, or naive_bayes.'
+
+    def needs(self, task: Task) -> Needs:
+        return Needs(drop_first=self.shrinkage == 0)
+
+    def capabilities(self, task: Task) -> frozenset[Capability]:
+        return frozenset({"probabilities", "explain"} if self.covariance == "shared" else {"probabilities"})
+
+    def memory(self, size: Size) -> int:
+        return 8 * size.features**2 * (6 + 4 * (len(size.classes) if self.covariance == "full" else 1))
+
+    def prepare(self, size: Size) -> Self:
+        check_class_weight(self.class_weight, size.classes)
+        if self.priors is None:
+            return self
+        loc, names = ["algorithm", "priors"], [spell(label) for label in size.classes]
+        if self.class_weight is not None:
+            raise InputError("invalid_setting", "Give either priors or class_weight, not both.", loc)
+        named = self.priors if isinstance(self.priors, dict) else dict(zip(names, self.priors, strict=False))
+        if len(self.priors) != len(names) or named.keys() != set(names):
+            raise InputError("invalid_setting", f"priors needs a number for each of {listing(names)}.", loc)
+        if abs((total := sum(named.values())) - 1) > 0.011:
+            raise InputError("invalid_setting", f"priors add up to {total:g}. Make them add up to 1.", loc)
+        # By name, they still apply to a fold that lacks a class.
+        return self.model_copy(update={"priors": named})
+
+    def fit(self, data: Data, progress: Progress) -> GaussianBayesModel:
+        moments = Moments.of(data.x.dense, data.y)
+        if self.covariance == "shared":
+            parts = [(np.arange(len(data.x)), moments.sizes / len(data.x) @ moments.variances)]
+        else:
+            members = np.split(np.argsort(data.y, kind="stable"), np.cumsum(moments.sizes)[:-1])
+            parts = list(zip(members, moments.variances, strict=True))
+        spread = moments.spread
+        covariances, shrinkages = np.empty((len(parts), data.x.width, data.x.width)), np.empty(len(parts))
+        for at, (rows, variances) in enumerate(parts):
+            sample, advised = covariance_within(data.x.dense, rows, data.y, moments.means, variances)
+            shrinkages[at] = share = advised if self.shrinkage == "auto" else self.shrinkage
+            covariances[at] = (1 - share) * sample + np.diag(self._target(share, variances, spread, rows))
+            progress((at + 1) / len(parts))
+        repaired = definite(covariances, spread)
+        if not np.array_equal(repaired, covariances):
+            warn(
+                "singular_covariance",
+                "Within a class, some features are constant or follow from others, so a tiny ridge was "
+                "added and probabilities may be extreme. Raise shrinkage, or leave those features out.",
+            )
+        return GaussianBayesModel(self._priors(data), moments.means, repaired, shrinkages)
+
+    def _target(self, share: float, variances: Floats, spread: Floats, rows: Ints) -> Floats:
+        """What shrinking adds to the diagonal."""
+        if self.shrinkage != "auto":
+            return np.full(len(variances), share * variances.mean())
+        # Where the rows say next to nothing of a variance, take what one more, drawn from all, would give.
+        return np.where((variances > 0) & (len(rows) > 2), share * variances, spread / (len(rows) + 1))
+
+    def _priors(self, data: Data) -> Floats:
+        if isinstance(self.priors, dict):
+            weights = np.array([self.priors[spell(label)] for label in data.layout.classes])
+        else:
+            weights = np.array(self.priors or np.bincount(data.y, data.row_weights(self.class_weight)))
+        return np.asarray(weights / weights.sum())
+
+    @classmethod
+    def portfolio(cls, size: Size) -> list[Self]:
+        if size.words or size.features > _AUTO_FEATURES or size.rows * size.features**2 > _AUTO_WORK:
+            return []
+        enough_for_each = size.rows >= 5 * size.features * len(size.classes)
+        return [cls(), cls(covariance="full")] if enough_for_each else [cls()]
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Json]:
+        return [{}, {"covariance": "full"}, {"shrinkage": 0}, {"covariance": "full", "shrinkage": 0.2}]
