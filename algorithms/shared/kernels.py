@@ -1,0 +1,52 @@
+"""The settings that choose a kernel, shared by the support vector machine and kernel ridge regression."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.base import Algorithm
+from algorithms.errors import InputError
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.kernel_sums import MAX_DEGREE, Kernel
+
+_LARGEST_GAMMA = 1e100
+# A solver squares the kernel's values and multiplies them by its coefficients.
+_LARGEST_VALUE = 1e100
+
+
+class KernelMethod(Algorithm):
+    kernel: Literal["linear", "poly", "rbf"] = "rbf"
+    """`linear` is u·v, `poly` is (gamma u·v + coef0)^degree, and `rbf` is exp(-gamma ‖u - v‖²)."""
+    gamma: Literal["scale", "auto"] | Annotated[float, Field(gt=0, le=_LARGEST_GAMMA)] = "scale"
+    """`scale` is 1 / (features × the variance of all cells), and `auto` is 1 / features.
+
+    A Gaussian of standard deviation σ has gamma = 1 / (2σ²).
+    """
+    degree: Annotated[int, Field(ge=1, le=MAX_DEGREE)] = 3
+    """The power of the `poly` kernel."""
+    coef0: Annotated[float, Field(ge=0, le=1e9)] = 0.0
+    """The constant of the `poly` kernel. At 0 it has no terms below its degree."""
+
+    def kernel_for(self, x: Floats) -> Kernel:
+        """The kernel for these (rows, features), or an `InputError` if it would overflow on them."""
+        if self.kernel == "rbf":
+            return Kernel("gaussian", self._gamma(x))
+        kernel = Kernel()
+        if self.kernel == "poly":
+            kernel = Kernel("poly", self._gamma(x), self.degree, self.coef0)
+        largest = kernel.gamma * float(np.einsum("ij,ij->i", x, x).max()) + kernel.coef0
+        if largest > _LARGEST_VALUE ** (1 / kernel.degree):
+            raise InputError(
+                "kernel_overflow",
+                f"The {self.kernel} kernel exceeds {_LARGEST_VALUE:g} on these rows. "
+                "Scale the features, or use a smaller gamma, coef0 or degree.",
+                ["algorithm", "kernel"],
+            )
+        return kernel
+
+    def _gamma(self, x: Floats) -> float:
+        if not isinstance(self.gamma, str):
+            return self.gamma
+        variance = float(x.var()) if self.gamma == "scale" else 1.0
+        return 1 / (len(x.T) * (variance if variance > 1 / _LARGEST_GAMMA else 1.0))
