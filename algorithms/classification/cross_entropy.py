@@ -9,6 +9,7 @@ import numpy as np
 from algorithms.matrix import Matrix
 from algorithms.numerics.arrays import Floats, Ints, plain
 from algorithms.numerics.gram import Cholesky, Inverse, gram
+from algorithms.numerics.skinny import dot_rows, sum_rows
 from algorithms.numerics.threads import blocks, each
 
 # A block stays in cache from its scores to its gradient.
@@ -59,7 +60,10 @@ class CrossEntropy:
         """(classes, rows), so that sums over the classes run along memory."""
         table = weights.reshape(self.shape)
         scores = np.zeros((self.classes, len(x)))
-        np.add(x.dot(plain(table[:, 1:].T)).T, table[:, :1], out=scores[-len(table) :])
+        split, free = 1 + x.dense.shape[1], scores[-len(table) :]
+        np.add(dot_rows(table[:, 1:split].copy(), x.dense), table[:, :1], out=free)
+        if x.words is not None:
+            free += table[:, split:] @ x.words.T
         return scores
 
     def _design(self, rows: slice) -> Floats:
@@ -81,7 +85,8 @@ class CrossEntropy:
             residuals *= shares / totals
             residuals.reshape(-1)[own] -= shares
             residuals = residuals[-self.shape[0] :]
-            return float(loss), np.vstack([residuals.sum(axis=1), x.transposed_dot(residuals.T)]).T
+            terms = [residuals.sum(axis=1, keepdims=True), sum_rows(residuals, x.dense)]
+            return float(loss), np.concatenate(terms if x.words is None else [*terms, residuals @ x.words], 1)
 
         gradient = self.l2 * self.penalised * weights
         value = float(gradient @ weights) / 2

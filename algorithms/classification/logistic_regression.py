@@ -135,7 +135,8 @@ class LogisticRegression(Algorithm):
     def fit(self, data: Data, progress: Progress) -> LogisticModel:
         if self.penalty == "none" and self.C != 1:
             warn("ignored_setting", 'C has no effect while penalty is "none". Set penalty to "l2" or "l1".')
-        x, shift = _recentre(data.x) if self.solver == "auto" else (data.x, np.zeros(data.x.width))
+        x = Matrix(plain(data.x.dense), data.x.words)
+        x, shift = _recentre(x) if self.solver == "auto" else (x, np.zeros(x.width))
         row_weights = data.row_weights(self.class_weight)
         strength = 1 / (self.C * row_weights.sum())
         l1, l2 = (strength * (self.penalty == penalty) for penalty in ("l1", "l2"))
