@@ -1,4 +1,4 @@
-"""Minimises a convex quadratic plus an L1 penalty: the lasso on a Gram matrix, or a proximal Newton step."""
+"""Coordinate descent on a convex quadratic plus an L1 penalty: the lasso, or a proximal Newton step."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from algorithms.numerics.jit import kernel
 
 _ROUNDS = 30
 _MIN_SWEEPS = 20
+_MAX_DROPS = 10
 
 
 def shrink(values: Floats, amounts: Floats | float) -> Floats:
@@ -21,15 +22,44 @@ def least_subgradient(weights: Floats, gradient: Floats, l1: Floats) -> Floats:
 
 
 @kernel
+def _best_weight(weight: float, gradient: float, curvature: float, l1: float) -> float:
+    """The minimum along one coordinate."""
+    pull = curvature * weight - gradient
+    return (max(pull - l1, 0.0) + min(pull + l1, 0.0)) / curvature if curvature > 0.0 else weight
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def sweep_columns(
+    columns: Floats, squares: Floats, residuals: Floats, weights: Floats, l1: float, slack: float, sweeps: int
+) -> bool:
+    """Lowers ½‖residuals‖² + l1·‖weights‖₁ in place, for (weights, rows) columns with these sums of squares.
+
+    True once a sweep meets no subgradient above `slack`.
+    """
+    for _ in range(sweeps):
+        largest = 0.0
+        for j in range(len(weights)):
+            gradient = 0.0
+            for i in range(len(residuals)):
+                gradient -= columns[j, i] * residuals[i]
+            weight = _best_weight(weights[j], gradient, squares[j], l1)
+            change, weights[j] = weight - weights[j], weight
+            if change != 0.0:
+                largest = max(largest, abs(change) * squares[j])
+                for i in range(len(residuals)):
+                    residuals[i] -= change * columns[j, i]
+        if largest <= slack:
+            return True
+    return False
+
+
+@kernel
 def _sweep(hessian: Floats, gradient: Floats, weights: Floats, l1: Floats, sweeps: int) -> None:
     """Cyclic coordinate descent in place, until a sweep changes no sign."""
     for _ in range(sweeps):
         settled = True
         for j in range(len(weights)):
-            if hessian[j, j] <= 0.0:
-                continue
-            pull = hessian[j, j] * weights[j] - gradient[j]
-            weight = (max(pull - l1[j], 0.0) + min(pull + l1[j], 0.0)) / hessian[j, j]
+            weight = _best_weight(weights[j], gradient[j], hessian[j, j], l1[j])
             change = weight - weights[j]
             if change != 0.0:
                 settled = settled and weight * weights[j] > 0.0
@@ -41,15 +71,20 @@ def _sweep(hessian: Floats, gradient: Floats, weights: Floats, l1: Floats, sweep
 
 
 def _solve_support(hessian: Floats, gradient: Floats, weights: Floats, l1: Floats) -> None:
-    """With signs fixed the problem is a linear system. Moves to its solution, or until a weight is zero."""
-    support = np.flatnonzero(weights)
-    if len(support):
+    """With signs fixed the problem is a linear system. Moves to its solution, dropping weights at zero."""
+    for _ in range(_MAX_DROPS):
+        support = np.flatnonzero(weights)
+        if not len(support):
+            return
         current = weights[support]
         factor = Cholesky.damped(hessian[np.ix_(support, support)])
         step = -factor.solve(gradient[support] + l1[support] * np.sign(current))
         crossing = (l1[support] > 0) & (np.sign(current + step) != np.sign(current))
         reach = np.divide(-current, step, out=np.ones(len(step)), where=crossing)
         weights[support] = np.where(crossing & (reach == reach.min()), 0.0, current + reach.min() * step)
+        if not crossing.any():
+            return
+        gradient += (weights[support] - current) @ hessian[support]
 
 
 def minimise_quadratic(hessian: Floats, gradient: Floats, start: Floats, l1: Floats, slack: Floats) -> Floats:

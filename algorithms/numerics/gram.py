@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,9 @@ from scipy.linalg import cho_solve, lapack
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.threads import blocks, each, map_blocks
+
+RANK_CUTOFF = 1e-12
+"""A singular value below this share of the largest is taken for rounding error."""
 
 _BLOCK_CELLS = 1 << 17
 # With fewer rows, adding up the blocks' products would rival forming them.
@@ -45,7 +49,19 @@ def gram(block: Callable[[slice], Floats], rows: int, width: int) -> Floats:
     return total
 
 
-def _lengths(squares: Floats) -> Floats:
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def triangular_root(block: Callable[[slice], Floats], rows: int, width: int) -> Floats:
+    """R of A = QR. RᵀR is `gram`, at several times the cost, but the condition number is not squared."""
+    size = max(block_rows(width), 4 * width)
+    roots = each(lambda part: _triangle(block(part)), blocks(rows, size))
+    return reduce(lambda upper, lower: _triangle(np.vstack([upper, lower])), roots)
+
+
+def column_lengths(squares: Floats) -> Floats:
+    """From sums of squares. An empty column gets 1, so that it can be divided by."""
     return np.sqrt(np.where(squares > np.finfo(float).tiny, squares, 1.0))
 
 
@@ -60,7 +76,7 @@ class Cholesky:
 
     @classmethod
     def of(cls, matrix: Floats, damping: float = 0.0) -> Self:
-        lengths = _lengths(matrix.diagonal())
+        lengths = column_lengths(matrix.diagonal())
         scaled = matrix / lengths
         scaled /= lengths[:, None]
         scaled.flat[:: len(scaled) + 1] += damping
@@ -98,7 +114,7 @@ class Inverse:
 
     @classmethod
     def of_gram(cls, matrix: Floats) -> Self:
-        lengths = _lengths(matrix.diagonal())
+        lengths = column_lengths(matrix.diagonal())
         values, vectors = np.linalg.eigh(matrix / lengths / lengths[:, None])
         kept = values > 1e-13 * values[-1]
         span = vectors.T[kept]
@@ -112,3 +128,10 @@ class Inverse:
             return np.asarray(deviations)
         outside = np.linalg.norm(scaled - scaled @ self.span.T @ self.span, axis=1)
         return np.where(outside <= 1e-6 * np.linalg.norm(scaled, axis=1), deviations, np.nan)
+
+    def weight_deviations(self) -> Floats:
+        """`deviations` of each weight by itself, without forming an identity matrix."""
+        deviations = np.linalg.norm(self.root, axis=0) / self.lengths
+        if self.span is None:
+            return np.asarray(deviations)
+        return np.where(np.einsum("ij,ij->j", self.span, self.span) >= 1 - 1e-12, deviations, np.nan)

@@ -1,0 +1,122 @@
+"""A regression with its intercept taken out, and the model that puts it back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from algorithms.base import Fitted, Needs
+from algorithms.matrix import Data, Layout, Matrix
+from algorithms.numerics.arrays import Array, Floats, Ints, require, require_shape
+from algorithms.numerics.gram import column_means, gram, triangular_root
+from algorithms.numerics.threads import blocks, each
+from algorithms.schema import Json
+from algorithms.shared.linear import coefficients, contributions, origin
+
+# A block stays in cache from its residuals to their correlations.
+_BLOCK_CELLS = 1 << 17
+_MIN_BLOCK_ROWS = 16
+
+
+def linear_needs(fit_intercept: bool, penalised: bool) -> Needs:
+    """Without an intercept, a constant column or a first category has to stand in for it."""
+    return Needs(sparse=True, drop_first=fit_intercept and not penalised, keep_constant=not fit_intercept)
+
+
+@dataclass(frozen=True)
+class LinearModel(Fitted):
+    weights: Floats
+    """(features,)"""
+    intercept: float
+
+    def output(self, x: Matrix) -> Floats:
+        return x.dot(self.weights) + self.intercept
+
+    def parameters(self, layout: Layout) -> Json:
+        return {"coefficients": coefficients(self.weights, self.intercept, layout)}
+
+    def explain(self, x: Matrix, predictions: Array, layout: Layout) -> list[Json]:
+        return contributions(x, self.weights, self.intercept, layout)
+
+    def check(self, layout: Layout) -> None:
+        require_shape(self.weights, len(layout.features))
+        require(np.isfinite(self.weights).all() and np.isfinite(self.intercept), "finite weights")
+
+
+def with_outputs(models: list[LinearModel], x: Matrix) -> list[tuple[Fitted, Array]]:
+    """Each model and its output, from one pass over the rows."""
+    products = x.dot(np.column_stack([model.weights for model in models]))
+    return [(model, product + model.intercept) for model, product in zip(models, products.T, strict=True)]
+
+
+@dataclass(frozen=True)
+class Centred:
+    """The problem A·w ≈ y, where A is the matrix less `anchor`. A is only ever formed in blocks.
+
+    The fitted plane passes through (`anchor`, `level`): the means, which is what an unpenalised intercept
+    comes to, or without one the user's origin, which scaling may have moved away from the matrix's.
+    """
+
+    x: Matrix
+    y: Floats
+    """The target less `level`."""
+    anchor: Floats
+    level: float
+
+    @classmethod
+    def of(cls, data: Data, fit_intercept: bool) -> Self:
+        x = data.x
+        if not fit_intercept:
+            return cls(x, data.y, origin(data.layout), 0.0)
+        means = np.append(column_means(x.dense), [] if x.words is None else x.words.sum(axis=0) / len(x))
+        level = float(column_means(data.y[:, None])[0])
+        return cls(x, data.y - level, means, level)
+
+    def model(self, weights: Floats) -> LinearModel:
+        return LinearModel(weights, self.level - float(weights @ self.anchor))
+
+    def block(self, rows: slice, columns: Ints | None = None) -> Floats:
+        """Those rows of [A y], dense, with all of A's columns or the given rising ones."""
+        dense, anchor = self.x.dense[rows], self.anchor
+        words = None if self.x.words is None else self.x.words[rows]
+        if columns is not None:
+            split = dense.shape[1]
+            dense, anchor = dense[:, columns[columns < split]], anchor[columns]
+            words = None if words is None else words[:, columns[columns >= split] - split]
+        # NumPy gathers columns into Fortran order, and keeping to it spares a transposition.
+        block = np.empty((len(dense), len(anchor) + 1), order="C" if columns is None else "F")
+        np.subtract(
+            dense if words is None else np.hstack([dense, words.toarray()]), anchor, out=block[:, :-1]
+        )
+        block[:, -1] = self.y[rows]
+        return block
+
+    @cached_property
+    def gram(self) -> Floats:
+        """[A y]ᵀ[A y]"""
+        return gram(self.block, len(self.y), self.x.width + 1)
+
+    @cached_property
+    def root(self) -> Floats:
+        """R of [A y] = QR: the same problem in at most one row for each column."""
+        return triangular_root(self.block, len(self.y), self.x.width + 1)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Matrix, slice]]:
+        if self.x.words is not None:
+            return [(self.x, slice(None))]
+        size = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.x.width)
+        return [(self.x[rows], rows) for rows in blocks(len(self.y), size)]
+
+    def residuals(self, weights: Floats, target: Floats | None = None) -> tuple[float, Floats]:
+        """‖r‖² and Aᵀr for r = y - A·w, or for another target in place of y."""
+        y, offset = self.y if target is None else target, weights @ self.anchor
+
+        def summarise(block: tuple[Matrix, slice]) -> Floats:
+            x, rows = block
+            residuals = y[rows] - (x.dot(weights) - offset)
+            return np.append(x.transposed_dot(residuals), [residuals.sum(), residuals @ residuals])
+
+        sums = sum(each(summarise, self._blocks), np.zeros(self.x.width + 2))
+        return float(sums[-1]), sums[:-2] - sums[-2] * self.anchor

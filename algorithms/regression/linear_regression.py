@@ -1,0 +1,82 @@
+"""Ordinary least squares."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from algorithms.base import Algorithm, Capability, Needs, Progress, Size
+from algorithms.errors import listing, warn
+from algorithms.matrix import Data, Layout
+from algorithms.numerics.arrays import Floats, require, require_shape
+from algorithms.regression.centred import Centred, LinearModel, linear_needs
+from algorithms.regression.least_squares import factoring_memory, least_squares
+from algorithms.schema import Json, Task
+from algorithms.shared.linear import coefficients, origin
+
+
+@dataclass(frozen=True)
+class LeastSquaresModel(LinearModel):
+    errors: Floats | None
+    """(1 + features,) standard errors, as `coefficients` takes them."""
+    rank: int | None
+    """Of the features, without the intercept."""
+
+    def parameters(self, layout: Layout) -> Json:
+        entries = coefficients(self.weights, self.intercept, layout, errors=self.errors)
+        return {"coefficients": entries, "rank": self.rank}
+
+    def check(self, layout: Layout) -> None:
+        super().check(layout)
+        require(0 <= (self.rank or 0) <= len(self.weights), "a rank of at most the features")
+        if self.errors is not None:
+            require_shape(self.errors, 1 + len(self.weights))
+
+
+class LinearRegression(Algorithm):
+    """Ordinary least squares, with standard errors.
+
+    Minimises ‖y - X·w - b‖². Where several w do, it takes the shortest for columns of equal spread.
+    """
+
+    name: Literal["linear_regression"] = "linear_regression"
+    fit_intercept: bool = True
+    """Without one, the prediction is 0 where every feature is 0 in your units."""
+
+    tasks = ("regression",)
+
+    def needs(self, task: Task) -> Needs:
+        return linear_needs(self.fit_intercept, penalised=False)
+
+    def capabilities(self, task: Task) -> frozenset[Capability]:
+        return frozenset({"explain"})
+
+    def memory(self, size: Size) -> int:
+        return factoring_memory(size)
+
+    @classmethod
+    def portfolio(cls, size: Size) -> list[Self]:
+        return [cls()] if not size.words and size.rows > 2 * size.features else []
+
+    def fit(self, data: Data, progress: Progress) -> LeastSquaresModel:
+        problem = Centred.of(data, self.fit_intercept)
+        weights, inverse = least_squares(problem, progress)
+        intercept = problem.model(weights).intercept
+        if inverse is None:
+            return LeastSquaresModel(weights, intercept, None, None)
+        rows, rank, deviations = len(data.y), len(inverse.root), inverse.weight_deviations()
+        if rank < len(weights):
+            names = listing(data.layout.names[at] for at in np.flatnonzero(np.isnan(deviations)))
+            warn(
+                "collinear_features",
+                f"These rows do not determine the coefficients of {names}: others would fit just as well. "
+                "Leave out features that follow from the rest, or use ridge.",
+            )
+        freedom = rows - rank - self.fit_intercept
+        if freedom <= 0:
+            return LeastSquaresModel(weights, intercept, None, rank)
+        # The user's intercept is mean(y) + w·(origin - means), and mean(y) is independent of w.
+        [lever] = inverse.deviations((origin(data.layout) - problem.anchor)[None])
+        deviations = np.append(np.hypot(lever, rows**-0.5) if self.fit_intercept else np.nan, deviations)
+        noise = np.sqrt(problem.residuals(weights)[0] / freedom)
+        return LeastSquaresModel(weights, intercept, noise * deviations, rank)

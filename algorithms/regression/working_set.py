@@ -1,0 +1,105 @@
+"""The lasso's solver. It minimises ½‖y - A·w‖² + l1·‖w‖₁ over a few promising columns at a time."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.coordinates import least_subgradient, minimise_quadratic, sweep_columns
+from algorithms.numerics.gram import gram
+from algorithms.numerics.threads import map_blocks
+from algorithms.regression.centred import Centred
+
+# Up to this many features, one Gram matrix of them all is cheaper than choosing among them.
+_SMALLEST_SET = 200
+_MAX_COPIED_CELLS = 1 << 24
+_GATHERED_ROWS = 128
+# Sweeps over the columns, for each column, that take about as long as solving by their Gram matrix.
+_SWEEPS_PER_COLUMN = 0.1
+# How far to cut the subgradient: a little while the set may be wrong, and a lot once it has held.
+_ROUGH, _FINE = 1e-2, 1e-6
+_ROUNDING = 1e-14
+
+
+class WorkingSet:
+    """Weights that are zero outside a set of columns. Both carry over from one penalty to the next."""
+
+    def __init__(self, problem: Centred) -> None:
+        width = problem.x.width
+        self.problem = problem
+        self.total = float(problem.y @ problem.y)
+        self.weights = np.zeros(width)
+        self._columns = np.arange(width if width <= _SMALLEST_SET else 0)
+        self._gram = problem.gram if width <= _SMALLEST_SET else None
+        self._measure()
+
+    def _measure(self) -> None:
+        if self._gram is None or len(self._columns) < len(self.weights):
+            self._squares, self.correlations = self.problem.residuals(self.weights)
+        else:
+            residual = np.append(-self.weights, 1.0)
+            products = self._gram @ residual
+            self._squares, self.correlations = float(residual @ products), products[:-1]
+
+    def gap(self, l1: float) -> float:
+        """How far the objective can be above its minimum, by the dual point along the residuals."""
+        share = l1 / max(l1, float(np.abs(self.correlations).max()))
+        slack = l1 * np.abs(self.weights).sum() - share * self.weights @ self.correlations
+        return float(slack + (1 - share) ** 2 * self._squares / 2)
+
+    def improve(self, l1: float) -> bool:
+        """Takes in the columns that most want a weight, and solves. False if only rounding error is left."""
+        pulls = np.abs(self.correlations)
+        renew = np.delete(pulls, self._columns).max(initial=0.0) > l1
+        if renew:
+            support = self.weights != 0
+            # The minimum has no more weights than rows; a first guess near that saves rounds of doubling.
+            guess = min(len(self.problem.y) // 2, np.count_nonzero(pulls > l1) // 8)
+            size = max(_SMALLEST_SET, guess, 2 * int(support.sum()))
+            self._columns = np.sort(np.argsort(np.where(support, -np.inf, -pulls), kind="stable")[:size])
+            self._gram = None
+        improved = self._sweep(l1, _ROUGH if renew else _FINE) or self._solve(l1)
+        self._measure()
+        return improved
+
+    def _subgradient(self, l1: float) -> Floats:
+        weights, gradient = self.weights[self._columns], -self.correlations[self._columns]
+        return np.abs(least_subgradient(weights, gradient, np.full(len(weights), l1)))
+
+    def _gather(self) -> Floats:
+        """(columns, rows)"""
+        columns = np.empty((len(self._columns), len(self.problem.y)))
+
+        def fill(rows: slice) -> None:
+            columns[:, rows] = self.problem.block(rows, self._columns).T[:-1]
+
+        map_blocks(fill, len(self.problem.y), _GATHERED_ROWS)
+        return columns
+
+    def _sweep(self, l1: float, reduction: float) -> bool:
+        """Tries plain coordinate descent, which is quickest unless the columns are strongly correlated."""
+        if self._gram is not None or len(self._columns) * len(self.problem.y) > _MAX_COPIED_CELLS:
+            return False
+        columns = self._gather()
+        weights, squares = self.weights[self._columns], np.einsum("ij,ij->i", columns, columns)
+        slack, sweeps = reduction * self._subgradient(l1).max(), int(_SWEEPS_PER_COLUMN * len(weights))
+        residuals = self.problem.y - weights @ columns
+        if not sweep_columns(columns, squares, residuals, weights, l1, slack, sweeps) or slack == 0:
+            return False
+        self.weights[self._columns] = weights
+        return True
+
+    def _solve(self, l1: float) -> bool:
+        if self._gram is None:
+            block = partial(self.problem.block, columns=self._columns)
+            self._gram = gram(block, len(self.problem.y), len(self._columns) + 1)
+        hessian, start = self._gram[:-1, :-1], self.weights[self._columns]
+        # A correlation is a difference of terms of this size, and is known no better than they are.
+        lengths = np.sqrt(hessian.diagonal())
+        slack = _ROUNDING * lengths * (math.sqrt(self.total) + lengths @ np.abs(start))
+        if (self._subgradient(l1) <= slack).all():
+            return False
+        gradient, penalties = -self.correlations[self._columns], np.full(len(start), l1)
+        self.weights[self._columns] = minimise_quadratic(hessian, gradient, start, penalties, slack)
+        return True
