@@ -1,0 +1,83 @@
+"""Principal component analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from algorithms.base import Algorithm, Fitted, Progress, Size
+from algorithms.errors import InputError
+from algorithms.features.encoder import Components
+from algorithms.matrix import Data, Layout, Matrix
+from algorithms.numerics.arrays import Floats, require
+from algorithms.numerics.principal import Axes, principal_axes
+from algorithms.schema import Json, Task
+
+
+@dataclass(frozen=True)
+class PcaModel(Fitted):
+    axes: Axes
+    whiten: bool
+
+    @cached_property
+    def _units(self) -> Floats:
+        variances = self.axes.variances
+        return np.sqrt(np.where(self.whiten & (variances > 0), variances, 1.0))
+
+    def output(self, x: Matrix) -> Floats:
+        coordinates = self.axes.project(x.dense)
+        coordinates /= self._units
+        return coordinates
+
+    def reconstruct(self, output: Floats) -> Floats:
+        return output * self._units @ self.axes.components + self.axes.mean
+
+    def parameters(self, layout: Layout) -> Json:
+        axes = self.axes
+        return {
+            "features": layout.names,
+            "mean": layout.to_user(axes.mean).tolist(),
+            "components": axes.components.tolist(),
+            "explained_variance": axes.variances.tolist(),
+            "explained_variance_ratio": (axes.variances / axes.total_variance).tolist(),
+        }
+
+    def check(self, layout: Layout) -> None:
+        self.axes.check(len(layout.features))
+        require(len(self.axes.variances) and self.axes.total_variance > 0, "a component, and some variance")
+
+
+class Pca(Algorithm):
+    """Projects rows onto the directions in which they vary most.
+
+    Minimises Σᵢ ‖(xᵢ - μ) - VᵀV(xᵢ - μ)‖² over matrices V with orthonormal rows.
+    """
+
+    name: Literal["pca"] = "pca"
+    n_components: Components | None = None
+    """How many to keep or, below 1, the share of the variance to explain. `null` keeps all."""
+    whiten: bool = False
+    """Scales each coordinate to variance 1."""
+
+    tasks = ("reduction",)
+
+    def prepare(self, size: Size) -> Self:
+        # The number of features is only an estimate here, so the fit checks that.
+        if self.n_components is not None and self.n_components > size.rows:
+            message = f"{size.rows:,} training rows have no more components than that. Lower n_components."
+            raise InputError("too_many_components", message, ["algorithm", "n_components"])
+        return self
+
+    def memory(self, size: Size) -> int:
+        return 8 * 6 * min(size.rows, size.features) ** 2
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Json]:
+        return [{}, {"n_components": 2, "whiten": True}, {"n_components": 0.9}]
+
+    def fit(self, data: Data, progress: Progress) -> PcaModel:
+        axes = principal_axes(data.x.dense, self.n_components, data.seed)
+        if axes.total_variance == 0:
+            raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+        return PcaModel(axes, self.whiten)
