@@ -144,7 +144,7 @@ class DecisionTree(Algorithm):
             self.min_samples_split,
             self.min_samples_leaf,
         )
-        tree = grower.grow(sort_columns(x, levels), data.y, data.row_weights(self.class_weight), progress)
+        tree, _ = grower.grow(sort_columns(x, levels), data.y, data.row_weights(self.class_weight), progress)
         if self.max_leaf_nodes is not None:
             tree = keep_best_leaves(tree, self.max_leaf_nodes)
         if self.ccp_alpha > 0:

@@ -27,22 +27,6 @@ NOWHERE = -1
 _BLOCK_ROWS = 1 << 14
 
 
-@kernel(inline="always")
-def choose_branch(
-    value: float, threshold: float, fallback: int, first: int, branches: int, members: Bools
-) -> int:
-    """The branch that a value takes at a node whose children start at `first`."""
-    branch = fallback
-    if not np.isnan(threshold):
-        if not np.isnan(value):
-            branch = int(value > threshold)
-    elif 0 <= value < members.shape[1] - 1:
-        for child in range(branches):
-            if members[first + child, int(value)]:
-                branch = child
-    return branch
-
-
 @kernel(_nrt=False)
 def _descend(
     x: Floats,
@@ -59,10 +43,14 @@ def _descend(
         for tree in range(len(roots)):
             node = roots[tree]
             while branches[node] > 0:
-                value = x[row, features[node]]
-                branch = choose_branch(
-                    value, thresholds[node], fallbacks[node], first[node], branches[node], members
-                )
+                value, branch = x[row, features[node]], fallbacks[node]
+                if not np.isnan(thresholds[node]):
+                    if not np.isnan(value):
+                        branch = int(value > thresholds[node])
+                elif 0 <= value < members.shape[1] - 1:
+                    for child in range(branches[node]):
+                        if members[first[node] + child, int(value)]:
+                            branch = child
                 if branch == NOWHERE:
                     break
                 node = first[node] + branch

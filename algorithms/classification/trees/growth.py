@@ -9,8 +9,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from algorithms.base import Progress, ignore_progress
-from algorithms.classification.trees.columns import features_per_block, regroup
-from algorithms.classification.trees.forest import NOWHERE, Forest, choose_branch
+from algorithms.classification.trees.columns import (
+    MISSING_RANK,
+    RANK_SHIFT,
+    ROW_MASK,
+    features_per_block,
+    regroup,
+)
+from algorithms.classification.trees.forest import NOWHERE, Forest
 from algorithms.classification.trees.splits import (
     ABSENT,
     ENTROPY,
@@ -31,11 +37,21 @@ _IMPURITIES = {"gini": GINI, "entropy": ENTROPY, "gain_ratio": ENTROPY, "squared
 
 @kernel
 def _tally(
-    rows: Ints, nodes: Ints32, targets: Floats, regression: bool, counts: Ints, sums: Floats, moments: Floats
+    rows: Ints,
+    nodes: Ints32,
+    start: int,
+    targets: Floats,
+    regression: bool,
+    counts: Ints,
+    sums: Floats,
+    moments: Floats,
 ) -> None:
-    """Fills each node's count, and its classes' weights or else its mean, weight and sum of squares."""
+    """Fills each node's count, and its classes' weights or else its mean, weight and sum of squares.
+
+    The level's nodes are numbered from `start`.
+    """
     for row in rows:
-        node, weight, value = nodes[row], targets[row, 0], targets[row, 1]
+        node, weight, value = nodes[row] - start, targets[row, 0], targets[row, 1]
         counts[node] += 1
         if regression:
             # West's update, under which equal values have exactly no spread.
@@ -50,30 +66,31 @@ def _tally(
 
 @kernel(_nrt=False)
 def _advance(
-    x: Floats,
+    columns: Ints,
+    bounds: Ints,
+    splitting: Ints,
+    features: Ints,
+    ranks: Ints,
+    routes: Array,
+    first: Ints,
     rows: Ints,
     nodes: Ints32,
-    first: Ints,
-    branches: Ints,
-    features: Ints,
-    thresholds: Floats,
-    fallbacks: Ints,
-    members: Bools,
-) -> int:
-    """Moves the rows of the nodes that split to the front of `rows` and to their children; counts them."""
+) -> None:
+    """Lists in `rows` those of the splitting nodes, and moves each to its child in `nodes`.
+
+    For each split, `ranks` has the last rank on the left, or -1 for a category; `first` the first child.
+    """
     kept = 0
-    for row in rows:
-        node = nodes[row]
-        if node >= 0 and branches[node] > 0:
-            value = x[row, features[node]]
-            branch = choose_branch(
-                value, thresholds[node], fallbacks[node], first[node], branches[node], members
-            )
-            rows[kept], nodes[row] = row, first[node] + branch
+    for split in range(len(splitting)):
+        for position in range(bounds[splitting[split]], bounds[splitting[split] + 1]):
+            entry = columns[features[split], position]
+            rank, row = entry >> RANK_SHIFT, entry & ROW_MASK
+            if rank == MISSING_RANK:
+                branch = routes[split, -1]
+            else:
+                branch = routes[split, rank] if ranks[split] < 0 else int(rank > ranks[split])
+            rows[kept], nodes[row] = row, first[split] + branch
             kept += 1
-        else:
-            nodes[row] = -1
-    return kept
 
 
 def _x_log_x(values: Array) -> Floats:
@@ -107,41 +124,45 @@ class Grower:
     def _route_width(self) -> int:
         return int(self.levels.max()) + 1
 
-    def grow(self, columns: Ints, y: Array, weights: Floats, progress: Progress = ignore_progress) -> Forest:
-        """One tree. `columns` comes from `sort_columns`, and is used up unless the tree is a stump."""
+    def grow(
+        self, columns: Ints, y: Array, weights: Floats, progress: Progress = ignore_progress
+    ) -> tuple[Forest, Ints32]:
+        """A tree, and each row's leaf. Uses up `columns`, from `sort_columns`, unless the tree is a stump."""
         targets = np.column_stack([weights, y])
         rows, nodes = np.arange(len(y)), np.zeros(len(y), np.int32)
-        members, sorted_rows, layers = np.zeros((1, self._route_width), bool), len(y), []
+        members, sorted_rows, start, layers = np.zeros((1, self._route_width), bool), len(y), 0, []
         for depth in count():
-            layer, sums = self._layer(rows, nodes, targets, members, depth)
+            layer, sums = self._layer(rows, nodes, start, targets, members)
             layers.append(layer)
             large = layer.rows >= max(self.min_samples_split, 2 * self.min_samples_leaf)
             if depth == self.max_depth or not len(active := np.flatnonzero(large & (layer.impurities > 0))):
                 break
             bounds = np.concatenate([[0], np.cumsum(layer.rows[active])])
-            # The extra place serves the rows whose node is -1, which have reached a leaf.
-            places = np.full(len(large) + 1, len(active), np.int32)
-            places[active] = np.arange(len(active))
+            groups = np.full(start + len(large), len(active), np.int32)
+            groups[start + active] = np.arange(len(active))
             tolerances = TIE * (layer.impurities * layer.weights)[active]
             search = _Search(self, columns, targets, bounds, sums[active], layer.weights[active], tolerances)
-            splitting, features = search.choose(places.take(nodes) if depth else None, sorted_rows)
+            splitting, features = search.choose(groups.take(nodes) if depth else None, sorted_rows)
             if not len(splitting):
                 break
-            members = search.record(splitting, features, layer, active[splitting])
-            first = np.cumsum(layer.branches) - layer.branches
-            tests = layer.branches, layer.features, layer.thresholds, layer.fallbacks, members
-            rows, sorted_rows = rows[: _advance(self.x, rows, nodes, first, *tests)], int(bounds[-1])
+            places, start, sorted_rows = active[splitting], start + len(large), int(bounds[-1])
+            ranks, routes = search.record(splitting, features, layer, places)
+            branches, rows = layer.branches[places], rows[: layer.rows[places].sum()]
+            first = np.cumsum(branches) - branches
+            _advance(columns, bounds, splitting, features, ranks, routes, start + first, rows, nodes)
+            branch = np.arange(branches.sum()) - first.repeat(branches)
+            members = routes.repeat(branches, axis=0) == branch[:, None]
             progress(1 - len(rows) / len(y))
-        return self._with_fallbacks(Forest.join(layers))
+        return self._with_fallbacks(Forest.join(layers)), nodes
 
     def _layer(
-        self, rows: Ints, nodes: Ints32, targets: Floats, members: Bools, depth: int
+        self, rows: Ints, nodes: Ints32, start: int, targets: Floats, members: Bools
     ) -> tuple[Forest, Floats]:
         """One level's nodes, as leaves for now, and their sums."""
         size, impurity = len(members), _IMPURITIES[self.criterion]
         counts, branches, features = np.zeros((3, size), np.int64)
         sums, moments = np.zeros((size, max(1, self.classes))), np.zeros((size, 2))
-        _tally(rows, nodes, targets, impurity == SQUARED_ERROR, counts, sums, moments)
+        _tally(rows, nodes, start, targets, impurity == SQUARED_ERROR, counts, sums, moments)
         if impurity == SQUARED_ERROR:
             weights, values, impurities = moments[:, 0], sums, moments[:, 1] / moments[:, 0]
         else:
@@ -149,7 +170,7 @@ class Grower:
             values = sums / weights[:, None]
             impurities = np.abs((values * (1 - values) if impurity == GINI else _x_log_x(values)).sum(axis=1))
         tests = branches, features, np.full(size, np.nan), np.full(size, NOWHERE), np.zeros(size)
-        return Forest(np.full(size, depth == 0), *tests, members, counts, weights, impurities, values), sums
+        return Forest(np.full(size, start == 0), *tests, members, counts, weights, impurities, values), sums
 
     def _with_fallbacks(self, tree: Forest) -> Forest:
         """Where a two-way split saw no missing values, sends them to its heavier child."""
@@ -221,18 +242,20 @@ class _Search:
         information = np.maximum(_x_log_x(self.weights) - spreads, TIE * self.weights)
         return np.where(drops >= mean - self.tolerances, drops / information, -np.inf)
 
-    def record(self, nodes: Ints, features: Ints, layer: Forest, places: Ints) -> Bools:
-        """Writes these splits to their places in `layer`, and returns the `members` of their children."""
-        numeric, drops = self.grower.levels[features] == 0, np.empty(len(nodes))
+    def record(self, nodes: Ints, features: Ints, layer: Forest, places: Ints) -> tuple[Ints, Array]:
+        """Writes these splits to their places in `layer`, and returns their ranks and routes."""
+        numeric = self.grower.levels[features] == 0
+        drops, ranks = np.empty(len(nodes)), np.full(len(nodes), -1)
         routes = np.full((len(nodes), self.grower._route_width), ABSENT, np.int16)
         if numeric.any():
             found, cuts = self._numbers(features[numeric], nodes[numeric])
-            low, high = self.grower.x[cuts[:, :2].T, features[numeric]]
+            low, high = self.grower.x[cuts[:, :2].T & ROW_MASK, features[numeric]]
             middle = low / 2 + high / 2
             # Between neighbouring floats the midpoint may round up; before a gap, all numbers go left.
             thresholds = np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
             layer.thresholds[places[numeric]] = thresholds
             drops[numeric], routes[numeric, -1] = found[:, 0], cuts[:, 2]
+            ranks[numeric] = cuts[:, 0] >> RANK_SHIFT
         if not numeric.all():
             found, routes[~numeric] = self._categories(features[~numeric], nodes[~numeric])
             drops[~numeric] = found[:, 0]
@@ -240,5 +263,4 @@ class _Search:
         layer.branches[places], layer.features[places] = branches, features
         layer.fallbacks[places] = routes[:, -1]
         layer.gains[places] = np.where(drops > self.tolerances[nodes], drops / self.weights[nodes], 0.0)
-        branch = np.arange(branches.sum()) - (np.cumsum(branches) - branches).repeat(branches)
-        return np.asarray(routes.repeat(branches, axis=0) == branch[:, None])
+        return ranks, routes

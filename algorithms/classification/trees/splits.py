@@ -139,7 +139,7 @@ def cut_numbers(
 
     `targets` is (rows, 2): weight, and value or class. `sums` is (nodes, classes) weights, or (nodes, 1)
     means. `table` holds n·log₂n. Fills `found` (pairs, 2) with the drop, -inf for no split, and the left
-    side's weight; and `cuts` (pairs, 3) with the rows around the threshold and the route of missing values.
+    side's weight; and `cuts` (pairs, 3) with the entries around the cut and the route of missing values.
     """
     scratch = np.zeros((2, sums.shape[1]))
     for pair in range(len(features)):
@@ -162,7 +162,7 @@ def cut_numbers(
                 entries, gaps, targets, sums[node], weight, least, tolerance, criterion, table, scratch
             )
         found[pair, 0], found[pair, 1] = drop, left
-        cuts[pair, 0], cuts[pair, 1] = entries[position] & ROW_MASK, entries[position + 1] & ROW_MASK
+        cuts[pair, 0], cuts[pair, 1] = entries[position], entries[position + 1]
         cuts[pair, 2] = side if gaps else ABSENT
 
 
