@@ -1,0 +1,143 @@
+"""Naive Bayes over numbers, categories and words together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
+from algorithms.classification.likelihoods.base import Likelihood, by_class
+from algorithms.classification.likelihoods.discrete import Bernoullis, Categoricals, Multinomials
+from algorithms.classification.likelihoods.gaussian import Gaussians
+from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
+from algorithms.numerics.arrays import Array, Floats, require, require_shape
+from algorithms.schema import Json, Task
+
+
+@dataclass(frozen=True)
+class NaiveBayesModel(Fitted):
+    priors: Floats
+    gaussians: Gaussians | None
+    bernoullis: Bernoullis | None
+    counts: Multinomials | None
+    categories: Categoricals | None
+    words: Multinomials | None
+
+    @cached_property
+    def _likelihoods(self) -> list[Likelihood]:
+        parts = self.gaussians, self.bernoullis, self.counts, self.categories, self.words
+        return [part for part in parts if part is not None]
+
+    @cached_property
+    def _log_priors(self) -> Floats:
+        return np.log(self.priors)
+
+    def output(self, x: Matrix) -> Array:
+        scores = np.full((len(x), len(self.priors)), self._log_priors)
+        for likelihood in self._likelihoods:
+            scores += likelihood.total(x)
+        return scores
+
+    def explain(self, x: Matrix, predictions: Array, layout: Layout) -> list[Json]:
+        def account(row: int, predicted: int) -> Json:
+            terms = [term for likelihood in self._likelihoods for term in likelihood.terms(x, row, layout)]
+            scores = sum((logs for _, _, logs in terms), self._log_priors)
+            rival = int(np.where(np.arange(len(scores)) == predicted, -np.inf, scores).argmax())
+            evidence = [
+                {
+                    "feature": layout.features[index].name,
+                    "value": value,
+                    "log_odds": float(logs[predicted] - logs[rival]),
+                    "log_likelihoods": by_class(layout, logs),
+                }
+                for index, value, logs in sorted(
+                    terms, key=lambda one: -abs(one[2][predicted] - one[2][rival])
+                )
+            ]
+            return {
+                "kind": "evidence",
+                "class": layout.classes[predicted],
+                "against": layout.classes[rival],
+                "log_priors": by_class(layout, self._log_priors),
+                "evidence": evidence,
+            }
+
+        return [account(row, predicted) for row, predicted in enumerate(predictions.tolist())]
+
+    def parameters(self, layout: Layout) -> Json:
+        features = [entry for likelihood in self._likelihoods for entry in likelihood.describe(layout)]
+        return {"priors": by_class(layout, self.priors), "features": features}
+
+    def check(self, layout: Layout) -> None:
+        require_shape(self.priors, len(layout.classes))
+        require(((self.priors > 0) & (self.priors <= 1)).all(), "positive priors")
+        for likelihood in self._likelihoods:
+            likelihood.check(layout)
+
+
+class NaiveBayes(Algorithm):
+    """Bayes' rule with features that are independent given the class; quick, and good on text.
+
+    Maximises the joint likelihood P(y) Π P(x_j | y), with `alpha` added to every count. Categories are
+    categorical and words multinomial. A missing value is left out of the product.
+    """
+
+    name: Literal["naive_bayes"] = "naive_bayes"
+    alpha: Annotated[float, Field(ge=0, le=1e12)] = 1.0
+    """Added to each count: 1 is Laplace smoothing, and 0 maximum likelihood. Priors are not smoothed."""
+    numeric: Literal["gaussian", "bernoulli", "multinomial"] = "gaussian"
+    """Takes numeric columns as measurements, as yes or no, or as counts of one multinomial."""
+    binarize: Annotated[float, Field(ge=-1e100, le=1e100)] = 0.0
+    """For `bernoulli`, a number above this is a yes."""
+    var_smoothing: Annotated[float, Field(ge=0, le=1e3)] = 1e-9
+    """For `gaussian`, the share of a column's own overall variance that is added to each class's."""
+    class_weight: ClassWeight = None
+    """A factor on each named class's prior, or `balanced` for equal priors."""
+
+    tasks: ClassVar[tuple[Task, ...]] = ("classification",)
+    textbook: ClassVar[Json] = {"alpha": 0.0, "var_smoothing": 0.0}
+    lighter: ClassVar[str] = "Use fewer classes or features."
+
+    def prepare(self, size: Size) -> Self:
+        check_class_weight(self.class_weight, size.classes)
+        return self
+
+    def needs(self, task: Task) -> Needs:
+        # A date is neither a yes nor a count.
+        types = Needs.types if self.numeric == "gaussian" else Needs.types - {"datetime"}
+        return Needs(scale=False, native=True, sparse=True, types=types)
+
+    def capabilities(self, task: Task) -> frozenset[Capability]:
+        return frozenset({"probabilities", "explain"})
+
+    def memory(self, size: Size) -> int:
+        return 64 * len(size.classes) * (size.features + size.words)
+
+    def fit(self, data: Data, progress: Progress) -> NaiveBayesModel:
+        return self.fit_weighted(data, np.ones(len(data.x)))
+
+    def fit_weighted(self, data: Data, weights: Floats) -> NaiveBayesModel:
+        """Counts each row as often as its weight says."""
+        # The encoder puts numbers first. A categorical column that is all gaps has no levels.
+        count = sum(feature.kind == "number" for feature in data.layout.features)
+        categories = [index for index, feature in enumerate(data.layout.features) if feature.levels]
+        numeric, alpha = self.numeric if count else None, self.alpha
+        priors = np.bincount(data.y, weights * data.row_weights(self.class_weight))
+        return NaiveBayesModel(
+            priors / priors.sum(),
+            Gaussians.fit(data, weights, count, self.var_smoothing) if numeric == "gaussian" else None,
+            Bernoullis.fit(data, weights, count, alpha, self.binarize) if numeric == "bernoulli" else None,
+            Multinomials.fit_numbers(data, weights, count, alpha) if numeric == "multinomial" else None,
+            Categoricals.fit(data, weights, categories, alpha) if categories else None,
+            Multinomials.fit_words(data, weights, alpha) if data.x.words is not None else None,
+        )
+
+    @classmethod
+    def portfolio(cls, size: Size) -> list[Self]:
+        return [cls(), cls(alpha=0.1)] if size.words else [cls()]
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Json]:
+        return [{}, {"numeric": "bernoulli", "binarize": 40.0, "alpha": 0.0}]
