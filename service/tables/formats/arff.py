@@ -53,7 +53,7 @@ def _attribute(number: int, line: str) -> _Attribute:
     match = _ATTRIBUTE.fullmatch(line)
     name, kind = (_unquote(match[1]), match[2]) if match else ("", "")
     if kind.startswith("{"):
-        values = [" ".join(cell) for cell in _cells(kind)[0]]
+        values = [" ".join(cell) for cell in _cells(kind)[0]] or [""]
         is_boolean = {BOOLEANS.get(value.lower()) for value in values} == {False, True}
         return _Attribute(name, "boolean" if is_boolean else "categorical", values[0])
     if kind.lower().startswith(("numeric", "real", "integer")):

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from algorithms.errors import InputError, warn
+from service.tables.formats.delimiters import find_delimiter
 from service.tables.formats.dialect import (
     Dialect,
-    find_delimiter,
     find_quoting,
     given_delimiter,
     is_well_quoted,

@@ -3,34 +3,26 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import dropwhile, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from algorithms.errors import InputError, quote
-from service.tables.dates import read_date
-from service.tables.formats.header import COMMENT, Record, is_ruling
-from service.tables.numbers import read_number
+from service.tables.formats.header import Record
 from service.tables.schemas import Quoting
 
 # The default refuses cells over 128 kB; the limit on a file's size is ours.
 csv.field_size_limit(2**31 - 1)
 
-_DELIMITERS = ("\t", ";", "|", ",")
-"""In order of preference, where two split a file equally well: the rarer in ordinary text goes first."""
 _NAMED = {"tab": "\t", "\\t": "\t", "space": "whitespace", " ": "whitespace"}
 _CELLS = {
     "whitespace": re.compile(r""""((?:[^"]|"")*)"(?!\S)|'([^']*)'(?!\S)|(\S+)"""),
-    "aligned": re.compile(r""""((?:[^"]|"")*)"(?!\S)|'([^']*)'(?!\S)|(\S+(?: \S+)*)"""),
+    "aligned": re.compile(r""""((?:[^"]|"")*)"(?! ?\S)|'([^']*)'(?! ?\S)|(\S+(?: \S+)*)"""),
 }
 # ASCII's unit separator stands in for a delimiter that never comes.
 _NO_DELIMITER = "\x1f"
-_LEFTOVER = re.compile(r"[\t;|,]|\d\.? +[-\d.]")
-_SAMPLE_LINES = 100
 _SAMPLE_BYTES = 1 << 18
 
 
@@ -90,62 +82,6 @@ def given_delimiter(option: str) -> str:
         return delimiter
     message = f"{quote(option)} cannot be a delimiter. Pass one character, tab, whitespace, aligned or none."
     raise InputError("invalid_delimiter", message, ["delimiter"])
-
-
-def find_delimiter(text: bytes) -> str:
-    """The delimiter that splits the first lines most evenly and cleanly."""
-    sample = text[:_SAMPLE_BYTES].decode(errors="ignore")
-    # A cut line would look ragged.
-    kept = re.split(r"\r\n?|\n", sample)[: -1 if len(text) > _SAMPLE_BYTES else None] or [sample]
-    uncommented = [
-        line for line in kept if not (COMMENT.match(line) and " " in line[:3]) and line[:3] != "```"
-    ]
-    head = list(islice(dropwhile(lambda line: not line.strip(), uncommented), _SAMPLE_LINES))
-    scores = {"none": 0.0}
-    content = "\n".join(head).encode()
-    for delimiter in (*_DELIMITERS, *_CELLS):
-        if len(delimiter) == 1 and delimiter.encode() not in content:
-            continue
-        rows = [cells for _, cells in records(content, Dialect(delimiter)) if not is_ruling(cells)]
-        if rows and _is_plausible(delimiter, rows, head):
-            scores[delimiter] = _score(rows)
-    return max(scores, key=scores.__getitem__)
-
-
-def _is_value(text: str) -> bool:
-    return bool(read_number(text.strip()) or read_date(text.strip()))
-
-
-def _is_plausible(delimiter: str, rows: Sequence[Sequence[str]], head: Sequence[str]) -> bool:
-    """Whether this is a table of several columns, rather than one column that contains the delimiter."""
-    table = list(dropwhile(lambda cells: len(cells) == 1, rows))
-    if not table:
-        return False
-    width, count = Counter(map(len, table)).most_common(1)[0]
-    titled = len(table) < len(rows)
-    if titled and (width == 1 or count < min(2, len(rows) - 1) or 3 * count < 2 * len(table)):
-        return False
-    if delimiter in "\t;|":
-        return True
-    body = [line for line in head[1:] if line.strip()]
-    if (titled or delimiter != ",") and body and 3 * sum(map(_is_value, body)) > 2 * len(body):
-        return delimiter != "," and not titled and len(rows[0]) == width > 1 and not any(map(read_date, body))
-    columns = islice(zip(*(cells for cells in table[-10:] if len(cells) == width), strict=True), 50)
-    has_values = any(2 * sum(map(_is_value, column)) > len(column) for column in columns)
-    # A title stands apart or above a header; a lone column's name stands right above its values.
-    lone = titled and len(head) > 1 and bool(head[1].strip()) and len(rows) - len(table) == 1
-    if delimiter == ",":
-        return not lone or has_values or not all(", " in line for line in body if "," in line)
-    if width == 1 or 3 * count < 2 * len(table) or (lone and any(map(_is_value, table[0]))):
-        return False
-    return has_values or 2 * sum("  " in line.strip() for line in head) > len(rows)
-
-
-def _score(rows: Sequence[Sequence[str]]) -> float:
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    cells = [cell.strip() for row in (*rows[:3], *rows[-3:]) for cell in row[:20]]
-    tidy = sum(not _LEFTOVER.search(cell) or _is_value(cell) for cell in cells) / len(cells)
-    return (widths.total() + max(widths.values())) / len(rows) + tidy / 2
 
 
 def is_well_quoted(text: bytes, dialect: Dialect, *, padding: str = " *", one_line: bool = False) -> bool:

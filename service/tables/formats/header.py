@@ -232,7 +232,7 @@ def _is_header(row: _Row, below: Sequence[_Row]) -> bool:
     for cell, column in zip(row.judged, zip(*peers, strict=True), strict=False):
         again += bool(cell) and cell in column
         alone += cell not in column and 2 * len(set(column)) <= len(column)
-    return again <= alone
+    return not again or again < alone
 
 
 def _is_units(row: _Row, below: Sequence[_Row]) -> bool:

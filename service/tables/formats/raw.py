@@ -12,7 +12,7 @@ from algorithms.schema import ColumnType
 from service.errors import TooLarge
 from service.tables.numbers import read_number
 from service.tables.schemas import ColumnRule, ReadAs
-from service.tables.values import spell
+from service.tables.values import MISSING_VALUES, spell
 
 # A cell of CSV takes two bytes at least, so no format may hold more cells than the largest CSV could.
 _BYTES_A_CELL = 2
@@ -74,13 +74,25 @@ def value_column(values: Sequence[Any]) -> pa.Array:
             return pa.array(values, kind)
         except (OverflowError, pa.ArrowInvalid):
             pass
-    numbers = (read_number(value.strip()) for value in values if isinstance(value, str) and "," in value)
-    # Beside typed-in decimal commas, a true 1.234 must not look like a thousand.
-    mark = "," if any(number and number.point is None for number in numbers) else "."
-    return pa.array([_as_text(value, mark) for value in values], pa.string())
+    words = [value for value in values if isinstance(value, str) and value.lower() not in MISSING_VALUES]
+    if 2 * len(words) > len(values) and not any(map(read_number, words)):
+        return pa.array([_as_text(value) for value in values], pa.string())
+    has_commas = any(number and number.point is None for number in map(read_number, words))
+    texts = [
+        _as_number(value, has_commas) if isinstance(value, float) else _as_text(value) for value in values
+    ]
+    return pa.array(texts, pa.string())
 
 
-def _as_text(value: object, mark: str) -> str:
+def _as_text(value: object) -> str:
     if isinstance(value, dict | list | tuple):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return spell(value).replace(".", mark) if isinstance(value, float) else spell(value)
+    return spell(value)
+
+
+def _as_number(value: float, with_comma: bool) -> str:
+    """A typed number among numbers in text, spelled so that 1.234 cannot be taken for a thousand."""
+    text = spell(value)
+    if len(text.partition(".")[2]) == 3 and "e" not in text:
+        text += "0"
+    return text.replace(".", ",") if with_comma else text

@@ -1,0 +1,156 @@
+"""Prediction bodies, in JSON and CSV."""
+
+import subprocess
+import sys
+
+import pytest
+
+from algorithms.errors import InputError, Notices
+from service.tables.bodies import read_csv_body
+from service.tables.rows import RowReader, parse_value
+from service.tables.schemas import ColumnRule
+from service.tables.table import to_frame
+from tests.tables.frames import frame_rows
+
+A, B = ColumnRule(name="a", type="numeric"), ColumnRule(name="b", type="numeric")
+COLOUR = ColumnRule(name="café colour", type="categorical")
+READER = RowReader([A, COLOUR, B], ignored=["y"])
+
+
+def rows_of(document, absent_is_missing=False):
+    with Notices() as notices:
+        frame = READER.read_json(document, absent_is_missing)
+    return frame_rows(frame), [notice.message for notice in notices]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"rows": [{"b": 1, "café colour": "red", "a": 3.5}]},
+        {"rows": [{"b": "1", "café colour": " red ", "a": "3.5", "y": [0]}]},
+        {"rows": [{"B ": 1, "Cafe\u0301_Colour": "red", "a": 3.5, "Y": 0}]},
+        {"rows": [[3.5, "red", 1]]},
+        {"columns": ["y", "b", "a", "CAFÉ COLOUR"], "rows": [[0, 1, 3.5, "red"]]},
+    ],
+)
+def test_every_shape_gives_the_same_row(document):
+    assert rows_of(document) == ([[3.5, "red", 1]], [])
+
+
+def test_extra_columns_are_warned_of_and_absent_ones_allowed_on_request():
+    rows, warnings = rows_of(
+        {"rows": [{"a": 1, "z": 0}, {"b": 2, "a": None, "w": 0}]}, absent_is_missing=True
+    )
+    assert rows == [[1, None, None], [None, None, 2]]
+    assert warnings == ["The model does not use 'z', 'w', so they were ignored."]
+    assert rows_of({"columns": ["b"], "rows": [[2]]}, absent_is_missing=True)[0] == [[None, None, 2]]
+
+
+def test_a_name_matches_loosely_only_when_nothing_else_could_be_meant():
+    reader = RowReader([A, ColumnRule(name="A", type="numeric")], ignored=[])
+    assert frame_rows(reader.read_json({"rows": [{" A": 1, "a ": 2}]}, False)) == [[2, 1]]
+    with pytest.raises(InputError, match="lacks 'a'"):
+        RowReader([A], ignored=["A"]).read_json({"rows": [{"A": 1}]}, False)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [True, "abc", "inf", float("inf"), 10**400, [1], {"x": 1}, "5%", "1,234"],
+    ids=lambda value: str(value)[:9],
+)
+@pytest.mark.parametrize("before", [0, 200])
+def test_a_bad_value_is_named_by_row_and_column(value, before):
+    with pytest.raises(InputError, match=f"Row {before + 1}, column 'b'") as caught:
+        rows_of({"rows": [[0.5, "red", 2.5]] * before + [[0.5, "red", value]]})
+    assert caught.value.loc == ("rows", before, "b")
+
+
+@pytest.mark.parametrize(
+    ("document", "cause", "loc"),
+    [
+        ([[1]], "JSON object", ()),
+        ({}, "no rows", ("rows",)),
+        ({"rows": []}, "no rows", ("rows",)),
+        ({"rows": {"a": 1}}, "needs a list", ("rows",)),
+        ({"row": []}, "Did you mean 'rows'?", ("row",)),
+        ({"rows": [1, 2, 3]}, "Row 1 is not a list", ("rows", 0)),
+        ({"rows": [[1, "x", 2], [1, "x"]]}, "Row 2 has 2 values, not 3", ("rows", 1)),
+        ({"rows": [{"a": 1, "b": 1, "café colour": "x"}, [1]]}, "Row 2 is not an object", ("rows", 1)),
+        (
+            {"rows": [{"a": 1, "b": 1, "cafe color": "x"}]},
+            "Is 'cafe color' meant",
+            ("rows", 0, "café colour"),
+        ),
+        ({"rows": [[1, ["x"], 2]]}, "not a single value", ("rows", 0, "café colour")),
+        ({"columns": ["a", "b"], "rows": [[1, 2]]}, "absent=missing", ("columns",)),
+        ({"columns": ["a", "a"], "rows": [[1, 2]]}, "'a' is given twice", ()),
+        ({"columns": [1], "rows": [[1]]}, "list of names", ("columns",)),
+    ],
+)
+def test_a_bad_body_is_refused_with_its_cause(document, cause, loc):
+    with pytest.raises(InputError) as caught:
+        rows_of(document)
+    assert cause in caught.value.message
+    assert caught.value.loc == loc
+
+
+@pytest.mark.parametrize(
+    ("rule", "sent", "value"),
+    [
+        ({"type": "categorical", "labels": "number"}, [1, 1.0, "1", "1.0"], 1),
+        ({"type": "categorical"}, [1, 1.0, " 1"], "1"),
+        ({"type": "categorical"}, [None, "", "?", "NA"], None),
+        ({"type": "categorical", "not_missing": ["NA"]}, ["NA"], "NA"),
+        ({"type": "boolean"}, [False, "F", "no", 0, "FALSE"], False),
+        ({"type": "numeric", "missing": ["-200"]}, [-200, -200.0, "-200,0", "null"], None),
+        ({"type": "numeric", "decimal": ","}, [1.234, "1,234", "1.234"], 1.234),
+        ({"type": "numeric", "decimal": ",", "thousands": True, "unit": "€"}, [1234, "1.234 €"], 1234.0),
+        ({"type": "numeric", "thousands": True}, ["1,234"], 1234.0),
+        ({"type": "datetime", "day_first": True}, ["02/01/1970", "1970-01-02"], 86400.0),
+        ({"type": "datetime"}, ["13/01/1970", "01/13/1970"], 12 * 86400.0),
+    ],
+)
+def test_a_value_may_be_spelled_as_in_the_file_or_as_json(rule, sent, value):
+    assert {repr(parse_value(ColumnRule(name="x", **rule), one)) for one in sent} == {repr(value)}
+
+
+@pytest.mark.parametrize(("day_first", "text"), [(None, "01/02/2024"), (True, "01/31/2024"), (None, 5)])
+def test_a_date_is_never_guessed_at(day_first, text):
+    with pytest.raises(InputError, match="Column 'x'"):
+        parse_value(ColumnRule(name="x", type="datetime", day_first=day_first), text)
+
+
+def test_json_csv_and_uploads_agree(read):
+    names = ["price", "n", "zip", "ok", "day", "city"]
+    cells = [
+        ["1.234,5 €", "-200", "01234", "T", "31.01.2024", " São Joa\u0303o"],
+        ["1.000 €", "2,5", "90210", "F", "01.02.2024 18:30", "NA"],
+        ["NA", "3", "?", "", "", "Köln"],
+    ]
+    content = "\r\n".join(";".join(row) for row in [["Report"], [], names, *cells]).encode("utf-16")
+    table = read(content, missing=["-200"]).table
+    expected = frame_rows(to_frame(table))
+    assert expected[0] == [1234.5, None, "01234", True, 1706659200, "São João"]
+    reader = RowReader(table.rules, ignored=[])
+    assert frame_rows(read_csv_body(content, reader, False)) == expected
+    assert frame_rows(reader.read_json({"rows": cells}, False)) == expected
+    assert [frame_rows(reader.read_json({"rows": [row]}, False))[0] for row in cells] == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"1,red,2\n3,red,4\n", "lacks"),
+        (b"a,b\n", "no rows"),
+        (b"a,b\n1,2\n3\n", "Line 3"),
+        ("a,b,café colour\nx,y,z\n1,2,z\n".encode(), "Row 1, column 'a'"),
+    ],
+)
+def test_a_bad_csv_body_is_refused_with_its_cause(body, cause):
+    with pytest.raises(InputError, match=cause):
+        read_csv_body(body, READER, False)
+
+
+def test_the_serving_path_does_not_load_pyarrow():
+    code = "import sys, service.tables.rows; assert 'pyarrow' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
