@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,9 @@ FLOOR = 1e-9
 """The least share of a feature's overall variance that the other features may leave unexplained."""
 
 _BLOCK_CELLS = 1 << 17
-_CACHED_CELLS = 1 << 12
+_CACHED_CELLS = 1 << 13
+# Up to this many features, loops over one triangle of a matrix beat BLAS on the whole of it.
+_FEW_FEATURES = 40
 _SMALLEST_VARIANCE = 1e-280
 _FARTHEST = 1e300
 
@@ -62,7 +65,7 @@ class Moments:
             _add_powers(plain(x[block]), labels[block], about, totals[0], totals[1])
             return totals
 
-        shifts, squares = np.sum(list(each(powers, _data_blocks(*x.shape))), axis=0) / sizes[:, None]
+        shifts, squares = reduce(np.add, each(powers, _data_blocks(*x.shape))) / sizes[:, None]
         return cls(sizes, about + shifts, np.maximum(squares - shifts**2, 0))
 
     @property
@@ -163,6 +166,46 @@ def _center(columns: Floats, mean: Floats, centered: Floats) -> None:
 
 
 @kernel(fastmath={"contract"})
+def _whiten(lower: Floats, centered: Floats, white: Floats) -> None:
+    """white = lower @ centered, for a lower triangular matrix."""
+    features, rows = centered.shape
+    if features > _FEW_FEATURES:
+        np.dot(lower, centered, white)
+        return
+    for feature in range(features):
+        for row in range(rows):
+            white[feature, row] = 0.0
+        # Four terms to a pass. Any beyond the diagonal have a factor of zero.
+        for first in range(0, feature + 1, 4):
+            i, j, k = min(first + 1, feature), min(first + 2, feature), min(first + 3, feature)
+            a, b = lower[feature, first], lower[feature, i] * (i > first)
+            c, d = lower[feature, j] * (j > i), lower[feature, k] * (k > j)
+            for row in range(rows):
+                total = white[feature, row] + a * centered[first, row] + b * centered[i, row]
+                white[feature, row] = total + c * centered[j, row] + d * centered[k, row]
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _lower_products(weighted: Floats, centered: Floats, products: Floats) -> None:
+    """At least the lower triangle of weighted @ centered.T."""
+    features, rows = centered.shape
+    if features > _FEW_FEATURES:
+        np.dot(weighted, centered.T, products)
+        return
+    for feature in range(features):
+        for first in range(0, feature + 1, 4):
+            i, j, k = min(first + 1, feature), min(first + 2, feature), min(first + 3, feature)
+            a = b = c = d = 0.0
+            for row in range(rows):
+                a += weighted[feature, row] * centered[first, row]
+                b += weighted[feature, row] * centered[i, row]
+                c += weighted[feature, row] * centered[j, row]
+                d += weighted[feature, row] * centered[k, row]
+            products[feature, first], products[feature, i] = a, b
+            products[feature, j], products[feature, k] = c, d
+
+
+@kernel(fastmath={"contract"})
 def _log_joint(columns: Floats, means: Floats, whiteners: Floats, constants: Floats, out: Floats) -> None:
     features, rows = columns.shape
     diagonal = whiteners.shape[1] == 1
@@ -172,7 +215,7 @@ def _log_joint(columns: Floats, means: Floats, whiteners: Floats, constants: Flo
         whitener, squares = whiteners[gaussian % len(whiteners)], out[gaussian]
         _center(columns, means[gaussian], centered)
         if not diagonal:
-            np.dot(whitener, centered, white)
+            _whiten(whitener, centered, white)
         for feature in range(features):
             factor = whitener[0, feature] if diagonal else 1.0
             for row in range(rows):
@@ -189,13 +232,13 @@ def add_weighted_moments(
 ) -> None:
     """Adds Σ w, Σ w(x - μ) and Σ w(x - μ)(x - μ)ᵀ for each mean and its row of `weights`.
 
-    `columns` is (features, rows). `scatters` is (means, features, features), or (means, 1, features) for
-    the diagonals alone.
+    `columns` is (features, rows). `scatters` is (means, features, features), of which only the lower
+    triangles count, or (means, 1, features) for the diagonals alone.
     """
     features, rows = columns.shape
     diagonal = scatters.shape[1] == 1
     centered, weighted = np.empty((features, rows)), np.empty((features, rows))
-    products = np.empty((scatters.shape[1], features))
+    products = np.zeros((scatters.shape[1], features))
     for gaussian in range(len(means)):
         _center(columns, means[gaussian], centered)
         count = 0.0
@@ -212,7 +255,7 @@ def add_weighted_moments(
             sums[gaussian, feature] += total
             products[0, feature] = square
         if not diagonal:
-            np.dot(weighted, centered.T, products)
+            _lower_products(weighted, centered, products)
         for first in range(len(products)):
             for feature in range(features):
                 scatters[gaussian, first, feature] += products[first, feature]
@@ -254,5 +297,5 @@ class Gaussians:
         def evaluate(block: slice) -> None:
             out[block] = self.log_joint_of_columns(plain(x[block].T)).T
 
-        list(each(evaluate, blocks(len(x), 4 * block_rows(x.shape[1]))))
+        list(each(evaluate, blocks(len(x), 2 * block_rows(x.shape[1]))))
         return out
