@@ -10,7 +10,7 @@ from pydantic import Field
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
 from algorithms.errors import InputError, listing, warn
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight, spell
-from algorithms.numerics.arrays import Array, Floats, Ints, require, require_shape
+from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.numerics.gaussians import Gaussians, Moments, check_covariances, covariance_within, definite
 from algorithms.schema import Json, Task
 from algorithms.shared.linear import class_coefficients, class_contributions
@@ -80,6 +80,15 @@ class GaussianBayesModel(Fitted):
         require_shape(self.shrinkages, len(self.covariances))
 
 
+def _shortfall(variances: Floats, usual: Floats, rows: int, layout: Layout) -> Floats:
+    """What raises a class's variances to the `usual` ones, where a small one is no evidence of precision.
+
+    That of an indicator or a word only says that it is rare, yet would favour the class on every row.
+    """
+    counted = np.array([feature.kind != "number" for feature in layout.features])
+    return np.where(counted | (variances == 0) | (rows <= 2), np.maximum(usual - variances, 0), 0.0)
+
+
 class GaussianBayes(Algorithm):
     """Gaussian Bayes classifier: linear (LDA) or quadratic (QDA) discriminant analysis.
 
@@ -127,17 +136,22 @@ class GaussianBayes(Algorithm):
 
     def fit(self, data: Data, progress: Progress) -> GaussianBayesModel:
         moments = Moments.of(data.x.dense, data.y)
+        pooled, spread = moments.sizes / len(data.x) @ moments.variances, moments.spread
         if self.covariance == "shared":
-            parts = [(np.arange(len(data.x)), moments.sizes / len(data.x) @ moments.variances)]
+            parts = [(np.arange(len(data.x)), pooled)]
         else:
             members = np.split(np.argsort(data.y, kind="stable"), np.cumsum(moments.sizes)[:-1])
             parts = list(zip(members, moments.variances, strict=True))
-        spread = moments.spread
+        # A feature that no class varies in gets the variance that one more row, drawn from all, would add.
+        usual = np.where(pooled > 0, pooled, spread / (len(data.x) + 1))
         covariances, shrinkages = np.empty((len(parts), data.x.width, data.x.width)), np.empty(len(parts))
         for at, (rows, variances) in enumerate(parts):
-            sample, advised = covariance_within(data.x.dense, rows, data.y, moments.means, variances)
-            shrinkages[at] = share = advised if self.shrinkage == "auto" else self.shrinkage
-            covariances[at] = (1 - share) * sample + np.diag(self._target(share, variances, spread, rows))
+            sample, share = covariance_within(data.x.dense, rows, data.y, moments.means, variances)
+            if self.shrinkage == "auto":
+                added = share * variances + _shortfall(variances, usual, len(rows), data.layout)
+            else:
+                share, added = self.shrinkage, np.full(len(variances), self.shrinkage * variances.mean())
+            covariances[at], shrinkages[at] = (1 - share) * sample + np.diag(added), share
             progress((at + 1) / len(parts))
         repaired = definite(covariances, spread)
         if not np.array_equal(repaired, covariances):
@@ -147,13 +161,6 @@ class GaussianBayes(Algorithm):
                 "added and probabilities may be extreme. Raise shrinkage, or leave those features out.",
             )
         return GaussianBayesModel(self._priors(data), moments.means, repaired, shrinkages)
-
-    def _target(self, share: float, variances: Floats, spread: Floats, rows: Ints) -> Floats:
-        """What shrinking adds to the diagonal."""
-        if self.shrinkage != "auto":
-            return np.full(len(variances), share * variances.mean())
-        # Where the rows say next to nothing of a variance, take what one more, drawn from all, would give.
-        return np.where((variances > 0) & (len(rows) > 2), share * variances, spread / (len(rows) + 1))
 
     def _priors(self, data: Data) -> Floats:
         if isinstance(self.priors, dict):

@@ -97,6 +97,12 @@ def test_auto_copes_with_more_features_than_rows_and_with_tiny_classes(covarianc
     np.testing.assert_array_equal(trained.predict(x + rng.normal(0, 0.1, x.shape)), y)
 
 
+def test_rare_categories_do_not_outweigh_the_numbers():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    table = {"size": rng.normal(4 * y), **{f"c{n}": [row == 2 * n for row in range(400)] for n in range(8)}}
+    assert np.mean(train(GaussianBayes(covariance="full"), table, y).predict(table) == y) > 0.85
+
+
 @pytest.mark.parametrize(
     "settings", [{"priors": [0.2, 0.8]}, {"priors": {"b": 0.8, "a": 0.2}}, {"class_weight": {"b": 4}}]
 )
