@@ -7,6 +7,8 @@ from typing import NamedTuple
 DAY = 86_400
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 """The years 1 to 9999."""
+SERIAL_DAY_OF_1970 = 25_569
+"""Spreadsheets count days from the end of 1899."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_LENGTH = 64
@@ -85,7 +87,12 @@ def _instant(parts: dict[str, str], month: int, day: int) -> float | None:
 
 
 def read_timestamp(text: str) -> float | None:
-    """Reads bare digits that are known to be a date: 20240131, or seconds or milliseconds since 1970."""
+    """Reads a number that is known to be a date.
+
+    By its length it is a spreadsheet's day, a date such as 20240131, or seconds or milliseconds since 1970.
+    """
+    if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):
+        return float(round((float(text) - SERIAL_DAY_OF_1970) * DAY))
     if not re.fullmatch(r"[0-9]{8,13}(\.[0-9]+)?", text):
         return None
     if len(text) == 8:

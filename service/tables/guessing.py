@@ -22,7 +22,7 @@ from service.tables.columns import (
     store_numbers,
 )
 from service.tables.conventions import Context, date_rule, number_rule
-from service.tables.dates import read_date
+from service.tables.dates import SERIAL_DAY_OF_1970, read_date
 from service.tables.numbers import EXACT_INTEGERS, is_code, read_number
 from service.tables.schemas import ColumnRule, DecimalMark
 from service.tables.values import BLANKS, BOOLEANS, MISSING_VALUES, Unreadable, spell
@@ -37,6 +37,8 @@ _KEPT_STRAYS = 20
 _KEPT_STRAY_LENGTH = 40
 # What programs write for a number that they do not have; these never make a column categorical.
 _PLACEHOLDER = re.compile(r"[-–—.*]{1,3}|[+-]?(inf|infinity|∞)|#[a-z/0]+[!?]|n\.?d\.?|missing|nil", re.I)
+_DATE_NAME = re.compile(r"date|datum|(?<![a-z])day(?![a-z])", re.I)
+_SERIAL_DAY_OF_2050 = 54_789
 _WITHOUT_CLEAR_POINT = r"^[^.]*$|^\s*[+-]?[1-9]\d?\d?\.\d{3}\s*$"
 
 
@@ -89,8 +91,15 @@ def _plain_numeric(
         return None
     if kind is None and _has_codes(cells, numbers):
         return None
+    if kind is None and _DATE_NAME.search(rule.name) and _are_serial_days(numbers):
+        message = f"Column {quote(rule.name)} was read as numbers, but may be a spreadsheet's dates."
+        context.doubt("dates_as_numbers", rule.name, f"{message} If so, pass type={rule.name}:datetime.")
     stored = store_numbers(mark_missing(numbers, rule))
     return stored, rule if decimal == "." else rule.model_copy(update={"decimal": decimal})
+
+
+def _are_serial_days(numbers: Floats) -> bool:
+    return bool(SERIAL_DAY_OF_1970 <= np.nanmin(numbers) <= np.nanmax(numbers) <= _SERIAL_DAY_OF_2050)
 
 
 def _has_codes(cells: pa.Array, numbers: Floats) -> bool:
@@ -164,8 +173,11 @@ def _are_booleans(texts: Sequence[str]) -> bool:
 
 
 def _are_codes(cells: Sequence[Any]) -> bool:
-    texts = [spell(cell) for cell in cells if not isinstance(cell, float)]
-    return any(map(is_code, texts)) and not any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", text) for text in texts)
+    """Whether some would lose digits as numbers, and none has a fraction."""
+    if not any(is_code(spell(cell)) for cell in cells if not isinstance(cell, float)):
+        return False
+    numbers = filter(None, (read_number(spell(cell)) for cell in cells))
+    return all((number.point or number.comma or 0.0).is_integer() for number in numbers)
 
 
 def _without_strays(

@@ -20,6 +20,8 @@ UNITS = CURRENCIES.union(
 
 _DIGITS = r"[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?"
 _PARTS = re.compile(rf"([+-]?) ?([^0-9.,+ -]{{0,3}}) ?([+-]?)({_DIGITS}) ?([^0-9.,+ -][^ -]{{0,3}})?(-?)")
+# The usual case: no grouping, and no point that three digits follow.
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.(?:[0-9]{4,}|[0-9][0-9]?))?")
 _MAX_LENGTH = 400
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _CODE = re.compile(r"[+-]?(?:0[0-9]+|[0-9]{16,})")
@@ -53,6 +55,9 @@ def read_number(text: str) -> Number | None:
     """Reads trimmed text such as `-1.5e3`, `1.234,5 €`, `($12)` or `45%`. None unless a finite number."""
     if len(text) > _MAX_LENGTH:
         return None
+    if plain := _PLAIN.fullmatch(text):
+        value = float(text)
+        return Number(value, None if plain[1] else value, "")
     if not text.isascii():
         # NFKC would turn the powers and fractions in 10² and 1½ into more digits.
         if any(unicodedata.category(letter) == "No" for letter in text.removesuffix("m²").removesuffix("m³")):

@@ -46,6 +46,8 @@ def read_file(
         raise InputError("no_rows", "The table has no rows. Send at least one.")
     limits.check_shape(1, len(raw.columns))
     table = _type_columns(raw, options, like)
+    # Arrow would keep the memory of the text for itself, though what follows is NumPy's work.
+    pa.default_memory_pool().release_unused()
     orders = [rule.day_first for rule in table.rules if rule.day_first is not None]
     decimal = "," if any(rule.decimal == "," for rule in table.rules) else "."
     return table, raw.read_as.model_copy(update={"decimal": decimal, "day_first": next(iter(orders), None)})

@@ -4,8 +4,10 @@ This is the serving path, so nothing here may import pyarrow.
 """
 
 import difflib
+import re
 import struct
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
@@ -28,6 +30,7 @@ _Getter = Callable[[Any], Sequence[Any]]
 _FIELDS = frozenset({"rows", "columns"})
 _SHAPES = 'Send {"rows": [{name: value}]}, or {"columns": [names], "rows": [[values]]}.'
 _NUMBERS_OR_NULL = frozenset({float, int, type(None)})
+_PLAIN_TEXT = re.compile(r"[0-9.eE+-]*")
 _FEW_CELLS = 256
 # Absent keys cost no bytes, so the limit on a body's size does not bound its cells.
 _MAX_CELLS = 1 << 25
@@ -60,6 +63,8 @@ class RowReader:
         self._columns = {rule.name: Column(rule.type, slots[index]) for index, rule in enumerate(rules)}
         # In these columns a JSON number stands for itself.
         self._plain = [rule.type == "numeric" and not missing_numbers(rule) for rule in rules]
+        # And in these, so do its digits in a string.
+        self._plain_text = [not (rule.missing or (rule.decimal == "," and rule.thousands)) for rule in rules]
         self._all_plain = all(self._plain[index] for index in self._numbers)
         self._pack = struct.Struct(f"{len(self._numbers)}d").pack
         self._by_name = _getter([self._names[index] for index in self._numbers])
@@ -168,13 +173,15 @@ class RowReader:
         return None if np.count_nonzero(np.isinf(numbers)) else numbers
 
     def _number_column(self, index: int, cells: list[Any]) -> Floats:
-        if self._plain[index] and _NUMBERS_OR_NULL.issuperset(map(type, cells)):
-            try:
-                numbers = np.array(cells, np.float64)
+        kinds = set(map(type, cells))
+        is_plain_text = kinds == {str} and self._plain_text[index] and _PLAIN_TEXT.fullmatch("".join(cells))
+        if self._plain[index] and (is_plain_text or kinds <= _NUMBERS_OR_NULL):
+            with suppress(OverflowError, ValueError):
+                numbers = np.array(
+                    [float(cell or "nan") for cell in cells] if is_plain_text else cells, np.float64
+                )
                 if not np.isinf(numbers).any():
                     return numbers
-            except OverflowError:
-                pass
         return np.array(self._parse(index, cells), np.float64)
 
     def _parse(self, index: int, cells: list[Any]) -> list[Label | None]:

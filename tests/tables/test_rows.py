@@ -120,6 +120,14 @@ def test_a_date_is_never_guessed_at(day_first, text):
         parse_value(ColumnRule(name="x", type="datetime", day_first=day_first), text)
 
 
+def test_digits_in_strings_read_the_same_alone_and_among_others():
+    texts = ["1.", ".5", "+1e3", "007", "", "1.234", "-0.25"]
+    reader = RowReader([A], ignored=[])
+    alone = [frame_rows(reader.read_json({"rows": [[text]]}, False))[0] for text in texts]
+    among = frame_rows(reader.read_json({"rows": [[text] for text in [*texts, "5-"]]}, False))
+    assert alone == among[:-1] == [[1], [0.5], [1000], [7], [None], [1.234], [-0.25]]
+
+
 def test_json_csv_and_uploads_agree(read):
     names = ["price", "n", "zip", "ok", "day", "city"]
     cells = [

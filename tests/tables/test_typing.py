@@ -108,7 +108,7 @@ def test_options_settle_every_guess(read):
         ("categorical", ["Male", "male"], ["Male", "male"]),
         ("numeric", ["01", "<5", "<5"], [1, None, None]),
         ("boolean", ["yes", "N", "1"], [True, False, True]),
-        ("datetime", ["20240131", "1706659200", "1706659200000"], ["2024-01-31"] * 3),
+        ("datetime", ["20240131", "1706659200", "1706659200000", "45322"], ["2024-01-31"] * 4),
         ("text", ["1.50", "b"], ["1.50", "b"]),
     ],
 )
@@ -136,3 +136,9 @@ def test_like_reuses_rules_and_guesses_nothing_again(read, refusal):
 def test_many_columns_share_one_warning(read):
     upload = read("\n".join([",".join(f"x{n}" for n in range(40)), ",".join(["$1"] * 40)]))
     assert upload.warnings["unit_dropped"].endswith("'x10' and 29 more.")
+
+
+def test_a_spreadsheets_serial_dates_are_pointed_out(read):
+    upload = read("order date,salary\n45322,45322\n")
+    assert upload.types == ["numeric", "numeric"]
+    assert upload.warnings["dates_as_numbers"].endswith("type=order date:datetime.")

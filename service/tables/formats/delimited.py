@@ -65,14 +65,17 @@ def _line_start(content: bytes, lines: int) -> int:
     return end.end() if end else len(content)
 
 
-def _sample(rows: Iterator[Record]) -> Iterator[Record]:
-    count = cells = 0
+def _sample(rows: Iterator[Record], limits: Limits) -> list[Record]:
+    sample: list[Record] = []
+    cells = 0
     for record in rows:
-        yield record
-        if not is_blank(record[1]):
-            count, cells = count + 1, cells + len(record[1])
-        if count >= _SAMPLE_ROWS or (cells >= _SAMPLE_CELLS and count >= _SAMPLE_MIN_ROWS):
-            return
+        limits.check_shape(1, len(record[1]))
+        if not (sample and is_blank(record[1]) and is_blank(sample[-1][1])):
+            sample.append(record)
+            cells += len(record[1])
+        if len(sample) >= _SAMPLE_ROWS or (cells >= _SAMPLE_CELLS and len(sample) >= _SAMPLE_MIN_ROWS):
+            break
+    return sample
 
 
 def inspect(content: bytes, options: ReadOptions, limits: Limits) -> Text:
@@ -84,16 +87,17 @@ def inspect(content: bytes, options: ReadOptions, limits: Limits) -> Text:
         delimiter, content, first_line = declared[1].decode(), content[declared.end() :], first_line + 1
     delimiter = options.delimiter or delimiter
     delimiter = given_delimiter(delimiter) if delimiter else find_delimiter(content)
+    # Counting comes before splitting, which for one endless line would take all memory.
+    first_end = _line_start(content, 1)
+    if len(delimiter) == 1 and content.find(b'"', 0, first_end) < 0:
+        limits.check_shape(1, content.count(delimiter.encode(), 0, first_end) + 1)
     dialect = Dialect(delimiter, options.quoting or find_quoting(content, delimiter))
     stray_quote = None
     if dialect.quoting == "none" and options.quoting is None:
         stray_quote = stray_quote_line(content, dialect, first_line)
         message = f"A quote on line {stray_quote} does not enclose a cell, so all quotes were read as text."
         warn("quotes_as_text", f"{message} Pass quoting=double to read them as quotes.")
-    sample = []
-    for record in _sample(records(content, dialect, first_line)):
-        limits.check_shape(1, len(record[1]))
-        sample.append(record)
+    sample = _sample(records(content, dialect, first_line), limits)
     layout = find_layout(sample, options.header, row_names=dialect.is_spaced or delimiter == "\t")
     return Text(content, first_line, dialect, layout, stray_quote)
 

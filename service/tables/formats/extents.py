@@ -12,7 +12,7 @@ from service.tables.formats.archives import pieces
 from service.tables.formats.raw import Limits
 
 # A cell that closes itself holds only formatting, which calamine passes over.
-_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*\s)?r=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>""")
+_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}\s)?r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]{0,200}(?<!/)>""")
 _LONGEST_TAG = 512
 
 

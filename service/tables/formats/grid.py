@@ -70,7 +70,9 @@ def _is_note(cells: Sequence[Any], width: int, after_gap: bool) -> bool:
     texts = [text for text in map(spell, cells) if text]
     if len(texts) != 1:
         return False
-    return bool(_ROW_COUNT.fullmatch(texts[0]) or (after_gap and re.search(r"[^\W\d]\S* ", texts[0])))
+    return bool(
+        _ROW_COUNT.fullmatch(texts[0]) or (after_gap and " " in texts[0] and any(map(str.isalpha, texts[0])))
+    )
 
 
 def _fit(record: Record, layout: Layout) -> list[Any]:
@@ -85,7 +87,9 @@ def _fit(record: Record, layout: Layout) -> list[Any]:
     message = (
         f"Line {line} has {count}, starting with {quote(cells[0])}, but line {layout.first_line} has {width}."
     )
-    remedy = "Mend that line, quote cells that contain the delimiter, or pass delimiter= or skip_rows=."
+    remedy = (
+        "Mend it, or quote cells that hold the delimiter. An upload also takes delimiter= and skip_rows=."
+    )
     raise RaggedRow("ragged_row", f"{message} {remedy}")
 
 

@@ -18,7 +18,7 @@ Record = tuple[int, Sequence[Any]]
 _Kind = Literal["missing", "word", "value"]
 
 COMMENT = re.compile(r"#|//|%|```")
-_RULING = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*")
+_RULING = re.compile(r"(?=.*[-=]{3})[-=+|: ]*")
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 # NumPy writes "# " before a header, but "# of rooms" is a name.
 _NUMPY_PREFIX = re.compile(r"^# +(?!of )")
@@ -123,7 +123,9 @@ def find_layout(sample: Iterable[Record], header: bool | None, *, row_names: boo
         warn("units_row", f"Line {below[0].line} holds units ({units}) and was left out.")
         below = below[1:]
     if not below:
-        raise InputError("no_rows", "The file has a header but no rows. If that is a row, pass header=false.")
+        raise InputError(
+            "no_rows", "The file has a header but no rows. If that is a row, upload it with header=false."
+        )
     names = [_NUMPY_PREFIX.sub("", first.cells[0]), *first.cells[1:]]
     return Layout(names, len(names), first.line, below[0].line)
 
