@@ -4,6 +4,7 @@ Cells are strings or, from a typed format, int64, float64, bool, date32 or `TIME
 the same types, with missing values as nulls.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,7 @@ from algorithms.features.frame import NUMBER_TYPES
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.schema import Label
 from service.tables.dates import DAY, FIRST_SECOND, LAST_SECOND, write_date
-from service.tables.numbers import EXACT_INTEGERS, plainest
+from service.tables.numbers import CURRENCIES, EXACT_INTEGERS, plainest
 from service.tables.schemas import ColumnRule
 from service.tables.values import BLANKS, MISSING_WORDS, Unreadable, missing_numbers, parser
 
@@ -114,6 +115,24 @@ def plain_numbers(cells: pa.Array, decimal: str) -> Floats | None:
     return None if np.isinf(numbers).any() else numbers
 
 
+def formatted_numbers(cells: pa.Array, rule: ColumnRule) -> Floats | None:
+    """The numbers in a column of text, if each is missing or formatted just as the rule says: $1,234.50."""
+    other = "," if rule.decimal == "." else "."
+    grouped = f"|[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{3}}){{1,4}}" if rule.thousands else ""
+    digits = f"(?:0|[1-9][0-9]{{0,14}}{grouped})(?:[{rule.decimal}][0-9]+)?"
+    forms = [digits]
+    if rule.unit:
+        forms.append(f"{digits}[ \xa0]?{re.escape(rule.unit)}")
+    if rule.unit in CURRENCIES:
+        forms.append(re.escape(rule.unit) + digits)
+    cells = _without_markers(cells)
+    if pc.match_substring_regex(cells, f"^-?(?:{'|'.join(forms)})$").false_count:
+        return None
+    for text in filter(None, (rule.unit, other, rule.unit and "\xa0")):
+        cells = pc.replace_substring(cells, text, "")
+    return plain_numbers(cells, rule.decimal)
+
+
 def plain_dates(cells: pa.Array) -> Floats | None:
     """The column's instants, if each is missing, typed as a date, or in ISO 8601."""
     if pa.types.is_string(cells.type):
@@ -182,6 +201,9 @@ class Distinct:
 def convert(cells: pa.Array, rule: ColumnRule, remedy: str) -> pa.Array:
     """The stored column. A cell that does not fit the rule is refused, with `remedy` added."""
     if rule.type == "numeric" and (numbers := plain_numbers(cells, rule.decimal)) is not None:
+        return store_numbers(mark_missing(numbers, rule))
+    is_formatted = rule.type == "numeric" and pa.types.is_string(cells.type) and (rule.thousands or rule.unit)
+    if is_formatted and (numbers := formatted_numbers(cells, rule)) is not None:
         return store_numbers(mark_missing(numbers, rule))
     if rule.type == "datetime" and not rule.missing and (seconds := plain_dates(cells)) is not None:
         return store_dates(seconds)

@@ -15,6 +15,7 @@ from algorithms.schema import ColumnType, Label
 from service.tables.columns import (
     Distinct,
     contains,
+    formatted_numbers,
     mark_missing,
     plain_dates,
     plain_numbers,
@@ -31,6 +32,7 @@ from service.tables.words import is_prose, merge_cases
 Typed = tuple[pa.Array, ColumnRule]
 
 _TRIAL_CELLS = 100
+_FORMAT_CELLS = 500
 _STRAY_SHARE = 0.05
 _FEW_VALUES = 10
 _KEPT_STRAYS = 20
@@ -51,8 +53,10 @@ def guess(name: str, cells: pa.Array, kind: ColumnType | None, context: Context)
         missing=tuple(options.missing),
         not_missing=tuple(options.not_missing),
     )
-    if kind in (None, "numeric") and (typed := _plain_numeric(cells, rule, kind, context)):
-        return typed
+    if kind in (None, "numeric"):
+        typed = _plain_numeric(cells, rule, kind, context) or _formatted_numeric(cells, rule, context)
+        if typed:
+            return typed
     if kind in (None, "datetime") and cells.null_count < len(cells):
         seconds = None if rule.missing and pa.types.is_string(cells.type) else plain_dates(cells)
         if seconds is not None and not np.isnan(seconds).all():
@@ -96,6 +100,21 @@ def _plain_numeric(
         context.doubt("dates_as_numbers", rule.name, f"{message} If so, pass type={rule.name}:datetime.")
     stored = store_numbers(mark_missing(numbers, rule))
     return stored, rule if decimal == "." else rule.model_copy(update={"decimal": decimal})
+
+
+def _formatted_numeric(cells: pa.Array, rule: ColumnRule, context: Context) -> Typed | None:
+    """A long column of numbers that all keep to the format which its first cells show."""
+    if len(cells) <= _FORMAT_CELLS or not pa.types.is_string(cells.type):
+        return None
+    head = cells[:_FORMAT_CELLS].unique().drop_null().to_pylist()
+    if not any(read_number(cell.strip()) for cell in head[:_FEW_VALUES]):
+        return None
+    rule = number_rule(rule, head, context)
+    numbers = formatted_numbers(cells, rule) if (rule.thousands or rule.unit) and not rule.assumed else None
+    if numbers is None:
+        context.forget(rule.name)
+        return None
+    return store_numbers(mark_missing(numbers, rule)), rule
 
 
 def _are_serial_days(numbers: Floats) -> bool:

@@ -142,3 +142,20 @@ def test_a_spreadsheets_serial_dates_are_pointed_out(read):
     upload = read("order date,salary\n45322,45322\n")
     assert upload.types == ["numeric", "numeric"]
     assert upload.warnings["dates_as_numbers"].endswith("type=order date:datetime.")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["$1,234.50", "-$0.5", "1,000", "NA"],
+        ["1.234,5\xa0€", "-2 €", "1.000", "2,125"],
+        ["5 m", "0.125 m", "1m"],
+        ["1,234.5", "1,5", "2.5"],
+        ["1,234.5", "2%", "3", "4"],
+    ],
+)
+def test_a_long_column_reads_as_a_short_one_does(read, cells):
+    short, long = read(column(*cells)), read(column(*cells[:1] * 600, *cells))
+    assert (long.columns[0][600:], long.table.rules) == (short.columns[0], short.table.rules)
+    assert long.warnings.keys() == short.warnings.keys()
+    assert short.types[0] == "numeric"

@@ -213,7 +213,8 @@ def _is_axis(row: _Row, below: Sequence[_Row]) -> bool:
         return not any(one and all(number in _YEARS for number in one) for one in others)
     if numbers[:3] == [0, 1, 2] and any(not number.is_integer() for one in others for number in one[:3]):
         return True
-    return len(numbers) >= _AXIS_MIN_COLUMNS and "word" in row.kinds and not any(map(_is_rising, others))
+    is_series = len(numbers) >= _AXIS_MIN_COLUMNS or numbers[:3] == [1, 2, 3]
+    return is_series and "word" in row.kinds and not any(map(_is_rising, others))
 
 
 def _is_rising(numbers: Sequence[float]) -> bool:
