@@ -111,6 +111,8 @@ class Algorithm(Schema, ABC):
     tasks: ClassVar[tuple[Task, ...]]
     """What it can do; without a target, the first is the default."""
     several_targets: ClassVar[bool] = False
+    remembers_rows: ClassVar[bool] = False
+    """Predicts by comparing a row with all training rows, so training metrics are taken on a sample of them."""
     textbook: ClassVar[Json] = {}
     """The defaults that `preset: "textbook"` changes: no smoothing, no penalty."""
     swept: ClassVar[str | None] = None

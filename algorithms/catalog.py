@@ -5,7 +5,29 @@ from importlib import import_module
 from algorithms.base import Algorithm
 
 # Among candidates that score alike, "auto" takes the earliest, so simpler models come first.
-_ENTRIES: list[str] = []
+_ENTRIES = [
+    "regression.linear_regression.LinearRegression",
+    "regression.ridge.Ridge",
+    "regression.lasso.Lasso",
+    "classification.logistic_regression.LogisticRegression",
+    "classification.gaussian_bayes.GaussianBayes",
+    "classification.naive_bayes.NaiveBayes",
+    "classification.decision_tree.DecisionTree",
+    "classification.knn.Knn",
+    "classification.svm.Svm",
+    "regression.kernel_ridge.KernelRidge",
+    "regression.kernel_regression.KernelRegression",
+    "classification.adaboost.AdaBoost",
+    "neural.mlp.Mlp",
+    "neural.cnn.Cnn",
+    "density.distribution.Distribution",
+    "density.histogram.Histogram",
+    "density.kde.Kde",
+    "reduction.pca.Pca",
+    "clustering.kmeans.KMeans",
+    "clustering.gaussian_mixture.GaussianMixture",
+    "clustering.agglomerative.Agglomerative",
+]
 
 
 def _load(entry: str) -> type[Algorithm]:

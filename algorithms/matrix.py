@@ -151,8 +151,6 @@ def check_class_weight(class_weight: ClassWeight, classes: tuple[Label, ...]) ->
     names = [spell(label) for label in classes]
     for name, weight in class_weight.items() if isinstance(class_weight, dict) else ():
         if name not in names:
-            raise InputError(
-                "unknown_class", f"There is no class {quote(name)}. {suggestion(name, names)}", loc
-            )
+            raise InputError("unknown_class", f"There is no class {quote(name)}. {suggestion(name, names)}", loc)
         if not 1e-9 <= weight <= 1e9:
             raise InputError("invalid_setting", f"The weight of {quote(name)} must be from 1e-9 to 1e9.", loc)

@@ -61,6 +61,17 @@ def _read_target(frame: Frame, name: str, blueprint: Blueprint) -> tuple[Target,
     return Target(name, "classification", classes, positive), indexes[labels.codes]
 
 
+def encode(blueprint: Blueprint, frame: Frame) -> tuple[Encoder, Data]:
+    """The half of a fit that comes before the algorithm."""
+    targets = [_read_target(frame, name, blueprint) for name in blueprint.targets]
+    needs = blueprint.algorithm.needs(blueprint.task)
+    encoder, x = Encoder.fit(frame, blueprint.columns, needs, blueprint.preprocessing, blueprint.seed)
+    if x.width == 0:
+        raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+    layout = encoder.layout(blueprint.task, tuple(target for target, _ in targets))
+    return encoder, Data(x, tuple(y for _, y in targets), layout, frame.rows, blueprint.seed)
+
+
 @dataclass(frozen=True)
 class _Shell:
     """The stored part of a pipeline whose type does not depend on the algorithm."""
@@ -86,19 +97,13 @@ class Pipeline:
     """With two classes, the probability from which the positive one is predicted."""
 
     @classmethod
-    def fit(
-        cls, blueprint: Blueprint, frame: Frame, progress: Progress = ignore_progress
-    ) -> tuple[Self, Matrix]:
+    def fit(cls, blueprint: Blueprint, frame: Frame, progress: Progress = ignore_progress) -> tuple[Self, Matrix]:
         """The pipeline, and its training rows as it encoded them. Every row must have its targets."""
-        algorithm, task = blueprint.algorithm, blueprint.task
-        targets = [_read_target(frame, name, blueprint) for name in blueprint.targets]
-        needs = algorithm.needs(task)
-        encoder, x = Encoder.fit(frame, blueprint.columns, needs, blueprint.preprocessing, blueprint.seed)
-        if x.width == 0:
-            raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
-        layout = encoder.layout(task, tuple(target for target, _ in targets))
-        data = Data(x, tuple(y for _, y in targets), layout, frame.rows, blueprint.seed)
-        return cls(algorithm, encoder, layout, algorithm.fit(data, progress)), x
+        encoder, data = encode(blueprint, frame)
+        return cls(blueprint.algorithm, encoder, data.layout, blueprint.algorithm.fit(data, progress)), data.x
+
+    def capabilities(self, target: int = 0) -> frozenset[Capability]:
+        return capabilities(self.algorithm, self._heads[target][1].task)
 
     @cached_property
     def _heads(self) -> list[tuple[Fitted, Layout]]:
@@ -111,9 +116,12 @@ class Pipeline:
 
     def predict(self, x: Matrix, wanted: Collection[Capability] = (), target: int = 0) -> Prediction:
         """Predicts rows that `encoder.transform` encoded."""
+        return self.interpret(x, self._heads[target][0].output(x), wanted, target)
+
+    def interpret(self, x: Matrix, output: Array, wanted: Collection[Capability], target: int = 0) -> Prediction:
+        """`predict`, for a caller that has the model's output already."""
         model, layout = self._heads[target]
-        values = output = model.output(x)
-        probabilities = None
+        values, probabilities = output, None
         if "probabilities" in wanted or self.threshold is not None:
             probabilities = model.probabilities(x, output)
         if probabilities is not None and self.threshold is not None:

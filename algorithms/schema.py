@@ -25,8 +25,6 @@ class Schema(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         use_attribute_docstrings=True,
-        # Building validators on first use keeps those of rarely used routes out of start-up.
-        defer_build=True,
     )
 
     @model_validator(mode="before")

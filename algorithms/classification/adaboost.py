@@ -151,9 +151,7 @@ class AdaBoostModel(Fitted):
         require(rounds, "at least one learner")
         for array in self.alphas, self.errors:
             require_shape(array, rounds)
-            require(
-                np.isfinite(array).all() and (array >= 0).all(), "finite alphas and errors, none negative"
-            )
+            require(np.isfinite(array).all() and (array >= 0).all(), "finite alphas and errors, none negative")
         if self.trace is not None:
             require_shape(self.trace.rows, None)
             require_shape(self.trace.weights, rounds + 1, len(self.trace.rows))

@@ -138,9 +138,7 @@ class CrossEntropy:
 
         def precondition(gradient: Floats) -> Floats:
             table = gradient.reshape(self.shape)
-            return np.hstack(
-                [factor.solve(table[:, :split]), table[:, split:] / (variance + self.l2)]
-            ).ravel()
+            return np.hstack([factor.solve(table[:, :split]), table[:, split:] / (variance + self.l2)]).ravel()
 
         return precondition
 

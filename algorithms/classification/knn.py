@@ -158,6 +158,7 @@ class Knn(Algorithm):
     """Multiplies each class's votes: `balanced`, or weights by class."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
+    remembers_rows = True
     swept: ClassVar[str | None] = "n_neighbors"
 
     def needs(self, task: Task) -> Needs:
@@ -175,8 +176,7 @@ class Knn(Algorithm):
         if self.n_neighbors > rows:
             raise InputError(
                 "too_few_rows",
-                f"n_neighbors is {self.n_neighbors}, but a fit has only {rows} training rows. "
-                "Lower it, or add rows.",
+                f"n_neighbors is {self.n_neighbors}, but a fit has only {rows} training rows. Lower it, or add rows.",
                 ["algorithm", "n_neighbors"],
             )
 

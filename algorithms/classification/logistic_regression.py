@@ -167,9 +167,7 @@ class LogisticRegression(Algorithm):
             count, start = len(point.weights), point
             affordable = count <= MAX_HESSIAN_WEIGHTS
             if not affordable or (len(loss.x) + count) * count**2 > _CHEAP_HESSIAN_OPERATIONS:
-                steps = quasi_newton(
-                    objective, start, loss.preconditioner(self.penalty != "l1"), _LBFGS_MEMORY
-                )
+                steps = quasi_newton(objective, start, loss.preconditioner(self.penalty != "l1"), _LBFGS_MEMORY)
                 # L-BFGS gets about as long as Newton's method would take, which then finishes hard cases.
                 patience = min(20 + count // 4, self.max_iter // 2) if affordable else None
                 for point in islice(steps, patience):
@@ -177,9 +175,7 @@ class LogisticRegression(Algorithm):
             if affordable:
                 yield from newton(objective, point, loss.hessian)
 
-    def _minimise(
-        self, loss: CrossEntropy, objective: Objective, progress: Progress
-    ) -> tuple[Point, int, bool]:
+    def _minimise(self, loss: CrossEntropy, objective: Objective, progress: Progress) -> tuple[Point, int, bool]:
         """The last point, the steps taken, and whether it is within `tol`."""
         start, units, done = objective.at(np.zeros(len(objective.l1))), _units(loss.x), 0.0
         points = chain([start], islice(self._steps(loss, objective, start), self.max_iter))

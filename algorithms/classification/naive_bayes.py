@@ -52,9 +52,7 @@ class NaiveBayesModel(Fitted):
                     "log_odds": float(logs[predicted] - logs[rival]),
                     "log_likelihoods": by_class(layout, logs),
                 }
-                for index, value, logs in sorted(
-                    terms, key=lambda one: -abs(one[2][predicted] - one[2][rival])
-                )
+                for index, value, logs in sorted(terms, key=lambda one: -abs(one[2][predicted] - one[2][rival]))
             ]
             return {
                 "kind": "evidence",

@@ -111,9 +111,7 @@ class Svm(KernelMethod):
                 weights[:, pair] = solution.weights
         support, starts = _support_by_class(dual, data.y)
         vectors = data.x.dense[support] if weights is None else None
-        return SvmModel(
-            kernel, data.rows[support], starts, dual[support], intercepts, norms, vectors, weights
-        )
+        return SvmModel(kernel, data.rows[support], starts, dual[support], intercepts, norms, vectors, weights)
 
     def _solve(self, kernel: Kernel, x: Matrix, problem: Problem, progress: Progress) -> Solution:
         """Solves one pair. `x` is a copy of its rows, and may be overwritten."""

@@ -86,9 +86,7 @@ class Violations:
     def worst(self, count: int) -> Ints:
         """The positions of the rows that most want to rise and of those that most want to fall."""
         half = count // 2
-        return np.union1d(
-            np.argpartition(-self.rising, half)[:half], np.argpartition(self.falling, half)[:half]
-        )
+        return np.union1d(np.argpartition(-self.rising, half)[:half], np.argpartition(self.falling, half)[:half])
 
     def intercept(self) -> float:
         """The mean residual of the rows on their margins or, with none, the middle of the valid range."""

@@ -105,6 +105,7 @@ class Agglomerative(Algorithm):
     """How many clusters the tree is cut into."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("clustering",)
+    remembers_rows = True
     swept: ClassVar[str | None] = "n_clusters"
     lighter: ClassVar[str] = 'Use linkage "ward", "centroid" or "single", fewer rows, or kmeans.'
 

@@ -68,9 +68,7 @@ class Expectation:
     def of_partition(self, labels: Ints, centers: Floats) -> Mixture:
         """The likeliest mixture, were each row known to come from the component that labels it."""
         components = np.arange(len(centers))[:, None]
-        return self._maximise(
-            centers, lambda block, _: np.where(labels[block] == components, 1.0, _LEAST_SHARE)
-        )
+        return self._maximise(centers, lambda block, _: np.where(labels[block] == components, 1.0, _LEAST_SHARE))
 
     def step(self, mixture: Mixture) -> tuple[float, Mixture]:
         """The total log likelihood of this mixture, and the next one."""

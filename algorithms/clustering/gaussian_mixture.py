@@ -223,9 +223,7 @@ class GaussianMixture(Algorithm):
         loc, scale = ["algorithm", "covariances_init"], layout.scale
         given = np.array(self.covariances_init, object)  # which lets ragged lists through, to be refused
         if given.shape == shape[:1] and isinstance(given[0], float):
-            given = np.multiply.outer(
-                given, np.eye(len(scale)) if self._has_matrices else np.ones(len(scale))
-            )
+            given = np.multiply.outer(given, np.eye(len(scale)) if self._has_matrices else np.ones(len(scale)))
         elif self.covariance_type == "tied" and given.ndim == 2:
             given = given[None]
         if given.shape != shape or not all(isinstance(value, float) for value in given.flat):
@@ -235,9 +233,7 @@ class GaussianMixture(Algorithm):
             scaled: Floats = given.astype(np.float64) / scale / (scale[:, None] if given.ndim == 3 else scale)
         for matrix in scaled if self._has_matrices else map(np.diag, scaled):
             if not (np.abs(matrix).max() < 1e300 and is_definite(matrix) and np.allclose(matrix, matrix.T)):
-                message = (
-                    "covariances_init must hold positive variances, or symmetric positive definite matrices."
-                )
+                message = "covariances_init must hold positive variances, or symmetric positive definite matrices."
                 raise InputError("invalid_setting", message, loc)
         return scaled
 

@@ -116,9 +116,7 @@ class Distribution(Algorithm):
         if self.prior and self.family != "auto":
             for field in self.prior.model_dump(exclude_none=True):
                 if field not in FIELDS[self.family]:
-                    message = (
-                        f"A {self.family} prior takes {listing(FIELDS[self.family])}, not {quote(field)}."
-                    )
+                    message = f"A {self.family} prior takes {listing(FIELDS[self.family])}, not {quote(field)}."
                     raise InputError("invalid_setting", message, ["algorithm", "prior", field])
         return self
 
@@ -154,9 +152,7 @@ class Distribution(Algorithm):
             else:
                 marginals.append(_MARGINALS[family](position, feature, present, prior))
         positions, names = np.array(joint, np.int64), [data.layout.features[at].name for at in joint]
-        normal, posterior = (
-            fit_normal(_columns(values, positions), names, prior, progress) if joint else (None, None)
-        )
+        normal, posterior = fit_normal(_columns(values, positions), names, prior, progress) if joint else (None, None)
         model = DistributionModel(units, tuple(marginals), positions, normal, posterior)
         return replace(model, log_likelihood=float((model.output(data.x) - units.log_volume).sum()))
 

@@ -21,17 +21,13 @@ MAX_OUTCOMES = 10_000
 
 
 def _unsuitable(feature: Feature, family: str, fault: str) -> InputError:
-    message = (
-        f"{quote(feature.name)} cannot be {family}: it has {fault}. Choose another family or other features."
-    )
+    message = f"{quote(feature.name)} cannot be {family}: it has {fault}. Choose another family or other features."
     return InputError("outside_support", message, ["algorithm", "family"])
 
 
 def _refuse_values(feature: Feature, family: str, strays: Floats, allowed: str) -> None:
     if len(strays):
-        raise _unsuitable(
-            feature, family, f"the value {quote(float(strays[0]))}, and only {allowed} can occur"
-        )
+        raise _unsuitable(feature, family, f"the value {quote(float(strays[0]))}, and only {allowed} can occur")
 
 
 def _labels(feature: Feature, outcomes: Floats) -> list[Label]:

@@ -42,9 +42,7 @@ class _Marginal:
     def log_density(self, bins: Ints32) -> Floats:
         keys = self.coder.encode(bins)
         nearest = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return np.where(
-            (self.keys[nearest] == keys) & (bins != OUTSIDE).all(axis=1), self.logs[nearest], -np.inf
-        )
+        return np.where((self.keys[nearest] == keys) & (bins != OUTSIDE).all(axis=1), self.logs[nearest], -np.inf)
 
 
 @dataclass(frozen=True)
@@ -75,18 +73,14 @@ class HistogramModel(Fitted):
             patterns, groups = np.unique(present[rows], axis=0, return_inverse=True)
             for group, pattern in enumerate(patterns):
                 alike, columns = rows[groups == group], np.flatnonzero(pattern)
-                logs[alike] = (
-                    self._marginal(columns).log_density(bins[alike][:, columns]) if len(columns) else 0
-                )
+                logs[alike] = self._marginal(columns).log_density(bins[alike][:, columns]) if len(columns) else 0
         return logs + self.units.log_volume
 
     def parameters(self, layout: Layout) -> Json:
         with np.errstate(over="ignore"):
             densities = np.exp(self._log_densities(self.counts, np.arange(self.cells.shape[1])))
         return {
-            "edges": {
-                name: edges.tolist() for name, edges in zip(layout.names, self.grid.columns, strict=True)
-            },
+            "edges": {name: edges.tolist() for name, edges in zip(layout.names, self.grid.columns, strict=True)},
             "cells": self.cells.tolist(),
             "counts": self.counts.tolist(),
             "densities": [density if density < math.inf else None for density in densities.tolist()],
@@ -124,21 +118,15 @@ def _edges_by_count(name: str, low: float, high: float, bins: int) -> Floats:
         margin = max(0.5, bins * _finest_width(low, high))
         return np.linspace(low - margin, high + margin, bins + 1)
     if (high - low) / bins < _finest_width(low, high) / 2:
-        raise _invalid(
-            "bins", f"{quote(name)} varies too little for its size to fill {bins} bins. Use fewer."
-        )
+        raise _invalid("bins", f"{quote(name)} varies too little for its size to fill {bins} bins. Use fewer.")
     return np.linspace(low, high, bins + 1)
 
 
 def _edges_by_width(name: str, low: float, high: float, width: float, origin: float) -> Floats:
     largest = max(abs(low), abs(high), abs(origin), width)
     if (high - low) / width > MAX_BINS or width < _FINEST * largest:
-        message = (
-            f"A bin_width of {width:g} is too narrow for {quote(name)}, which runs from {low:g} to {high:g}"
-        )
-        raise _invalid(
-            "bin_width", f"{message} (origin {origin:g}). At most {MAX_BINS:,} bins fit; widen them."
-        )
+        message = f"A bin_width of {width:g} is too narrow for {quote(name)}, which runs from {low:g} to {high:g}"
+        raise _invalid("bin_width", f"{message} (origin {origin:g}). At most {MAX_BINS:,} bins fit; widen them.")
     steps = np.arange(math.floor((low - origin) / width) - 1, math.floor((high - origin) / width) + 3)
     edges = origin + width * steps
     # 3 × 0.1 is just over 0.3, which would put a value of 0.3 in the bin below.
@@ -189,9 +177,7 @@ class Histogram(Algorithm):
     def _each(self, setting: str, features: int) -> Array:
         given = getattr(self, setting)
         if isinstance(given, tuple) and len(given) != features:
-            message = (
-                f"{setting} has {len(given)} values for {features} features. Give one each, or a number."
-            )
+            message = f"{setting} has {len(given)} values for {features} features. Give one each, or a number."
             raise _invalid(setting, message)
         return np.broadcast_to(np.array(given, object), features)
 

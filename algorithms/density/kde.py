@@ -71,6 +71,7 @@ class Kde(Algorithm):
     """The kernel's width, in scaled units. `auto` is the best for normal data, by Silverman's rule."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("density",)
+    remembers_rows = True
 
     def needs(self, task: Task) -> Needs:
         return Needs(derived=False, types=frozenset({"numeric", "datetime"}))

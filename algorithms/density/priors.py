@@ -51,6 +51,4 @@ class Prior(Schema):
         if unknown := sorted(given.keys() - names):
             message = f"There is no Gaussian feature {quote(unknown[0])}. {suggestion(unknown[0], names)}"
             raise InputError("unknown_column", message, ["algorithm", "prior", field])
-        return np.array(
-            [given.get(name, default) for name, default in zip(names, defaults, strict=True)], float
-        )
+        return np.array([given.get(name, default) for name, default in zip(names, defaults, strict=True)], float)

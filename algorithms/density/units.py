@@ -36,9 +36,7 @@ class Units:
         values = x.dense * self.scale + self.center
         # A count must come back whole, and a zero must not come back negative.
         whole = np.rint(values)
-        return np.where(
-            np.abs(values - whole) <= 1e-14 * (np.abs(self.center) + np.abs(values)), whole, values
-        )
+        return np.where(np.abs(values - whole) <= 1e-14 * (np.abs(self.center) + np.abs(values)), whole, values)
 
     def check(self, layout: Layout) -> None:
         require_shape(self.center, len(layout.features))

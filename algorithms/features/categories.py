@@ -1,7 +1,5 @@
 """A categorical column as features: one indicator for each category, or one column of codes."""
 
-import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,6 +9,7 @@ import numpy as np
 from algorithms.base import Needs
 from algorithms.errors import listing, quote, warn
 from algorithms.features.frame import MISSING, Frame
+from algorithms.features.labels import LabelIndex
 from algorithms.matrix import Feature, spell
 from algorithms.numerics.arrays import Floats
 from algorithms.schema import Label
@@ -23,11 +22,6 @@ _RARE_BELOW_ROWS = 5
 
 _OTHER = "(other)"
 _UNSEEN = -2
-
-
-def fold(text: str) -> str:
-    """What is left of a name once case, padding and Unicode form are set aside."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @dataclass(frozen=True)
@@ -66,23 +60,9 @@ class CategoryEncoder:
         return [Feature(name, self.column, "indicator") for name in names]
 
     @cached_property
-    def _codes(self) -> dict[Label, int]:
-        return dict.fromkeys(self.pooled, len(self.kept)) | {
-            label: code for code, label in enumerate(self.kept)
-        }
-
-    @cached_property
-    def _folded_codes(self) -> dict[str, int]:
-        """For the categories that folding keeps apart from all others."""
-        folded = [(fold(label), code) for label, code in self._codes.items() if isinstance(label, str)]
-        uses = Counter(text for text, _ in folded)
-        return {text: code for text, code in folded if uses[text] == 1}
-
-    def _code(self, label: Label) -> int:
-        code = self._codes.get(label, _UNSEEN)
-        return (
-            self._folded_codes.get(fold(label), code) if code == _UNSEEN and isinstance(label, str) else code
-        )
+    def _index(self) -> LabelIndex:
+        own = {label: code for code, label in enumerate(self.kept)}
+        return LabelIndex(dict.fromkeys(self.pooled, len(self.kept)) | own)
 
     @cached_property
     def _encodings(self) -> Floats:
@@ -101,7 +81,7 @@ class CategoryEncoder:
 
     def transform(self, frame: Frame) -> Floats:
         labels = frame.labels(self.column)
-        known = [self._code(label) for label in labels.levels]
+        known = [self._index.find(label, _UNSEEN) for label in labels.levels]
         codes = np.array([*known, MISSING]).take(labels.codes)
         if _UNSEEN in known and len(unseen := np.unique(labels.codes[codes == _UNSEEN])):
             values = listing(labels.levels[code] for code in unseen)

@@ -68,9 +68,7 @@ class Encoder:
         categories = [CategoryEncoder.fit(frame, name, needs) for name in of_type("categorical", "boolean")]
         limit = MAX_SPARSE_WORDS if needs.sparse else MAX_DENSE_WORDS
         texts = [WordEncoder.fit(frame, name, limit) for name in of_type("text")]
-        encoder = cls(
-            numbers, tuple(categories), tuple(text for text in texts if text.vocabulary), needs.sparse
-        )
+        encoder = cls(numbers, tuple(categories), tuple(text for text in texts if text.vocabulary), needs.sparse)
         matrix = encoder._join(frame, values)
         if preprocessing.pca is None:
             return encoder, matrix

@@ -28,9 +28,7 @@ _SECONDS_A_DAY = 86_400
 DatePart = Literal["month", "weekday", "hour"]
 
 _DATE_PARTS: dict[DatePart, Callable[[Floats], Floats]] = {
-    "month": lambda days: (
-        np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1.0
-    ),
+    "month": lambda days: np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1.0,
     "weekday": lambda days: (np.floor(days) + 3) % 7 + 1,  # 1970 began on a Thursday; Monday is 1
     "hour": lambda days: np.rint(days % 1 * _SECONDS_A_DAY) / 3600,
 }
@@ -204,6 +202,6 @@ def _refuse_huge(frame: Frame, values: Floats, names: Sequence[str]) -> None:
         row, at = cells[0]
         raise InputError(
             "number_too_large",
-            f"{quote(names[at])} is {values[row, at]:.3g} at row index {frame.rows[row]}, "
+            f"{quote(names[at])} is {values[row, at]:.3g} in row {frame.rows[row] + 1}, "
             f"too large to compute with. Keep it within ±{_LARGEST:g}.",
         )

@@ -10,9 +10,7 @@ from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 _IDENTIFIER_MIN_ROWS = 6
 _IDENTIFIER_MAX_MEAN_LENGTH = 48
 _PROSE_MIN_MEAN_WORDS = 5
-_ID_WORDS = frozenset(
-    {"id", "index", "idx", "key", "no", "nr", "num", "number", "row", "rownames", "unnamed"}
-)
+_ID_WORDS = frozenset({"id", "index", "idx", "key", "no", "nr", "num", "number", "row", "rownames", "unnamed"})
 
 
 def is_constant(frame: Frame, name: str) -> bool:
@@ -26,10 +24,10 @@ def is_constant(frame: Frame, name: str) -> bool:
     return True
 
 
-def _has_id_like_name(name: str, position: int) -> bool:
+def _has_id_like_name(name: str) -> bool:
+    # An unnamed first column is usually an exported index. In a file with no header, the others are data.
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-    unnamed = name in ("#", f"c{position + 1}")
-    return unnamed or not _ID_WORDS.isdisjoint(word.lower() for word in words)
+    return name in ("#", "c1") or not _ID_WORDS.isdisjoint(word.lower() for word in words)
 
 
 def is_identifier(frame: Frame, name: str) -> bool:
@@ -38,7 +36,7 @@ def is_identifier(frame: Frame, name: str) -> bool:
     if len(frame) < _IDENTIFIER_MIN_ROWS or kind in ("boolean", "datetime"):
         return False
     if kind == "numeric":
-        if not _has_id_like_name(name, list(frame.columns).index(name)):
+        if not _has_id_like_name(name):
             return False
         values = np.sort(frame.numeric([name])[:, 0])
         return bool(values[0].is_integer() and np.all(np.diff(values) == 1))

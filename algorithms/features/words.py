@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.features.categories import fold
 from algorithms.features.frame import MISSING, Frame
+from algorithms.features.labels import fold
 from algorithms.matrix import Feature
 from algorithms.numerics.arrays import Ints
 

@@ -111,9 +111,7 @@ class Cnn(NeuralAlgorithm):
         height, width, *channels = self._shape(features)
         shape, layers = (height, width, math.prod(channels)), []
         for index, given in enumerate(self.conv_layers):
-            layer = Convolution(
-                shape, given.filters, given.kernel_size, given.stride, given.pool, given.padding
-            )
+            layer = Convolution(shape, given.filters, given.kernel_size, given.stride, given.pool, given.padding)
             if not layer.outputs:
                 raise InputError(
                     "invalid_setting",

@@ -81,9 +81,7 @@ class Moments:
 
 
 @kernel(fastmath={"reassoc"})
-def _residuals(
-    x: Floats, rows: Ints, groups: Ints, means: Floats, precisions: Floats, residuals: Floats
-) -> float:
+def _residuals(x: Floats, rows: Ints, groups: Ints, means: Floats, precisions: Floats, residuals: Floats) -> float:
     """Fills in `rows` less their groups' means. Returns the sum of their standardised lengths⁴."""
     total = 0.0
     for at, row in enumerate(rows):
@@ -96,9 +94,7 @@ def _residuals(
     return total
 
 
-def covariance_within(
-    x: Floats, rows: Ints, groups: Ints, means: Floats, variances: Floats
-) -> tuple[Floats, float]:
+def covariance_within(x: Floats, rows: Ints, groups: Ints, means: Floats, variances: Floats) -> tuple[Floats, float]:
     """The covariance of `rows` about their groups' means (divisor n), given its diagonal.
 
     With it, the share by which to shrink its correlations towards 0 for the least expected squared error:

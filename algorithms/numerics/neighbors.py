@@ -169,9 +169,7 @@ class NeighborIndex:
         indexes = np.zeros((len(x), count), np.int64)
 
         def search(block: slice) -> None:
-            rows, counts = self._embed(
-                plain(x[block].clip(-LARGEST, LARGEST)), None if words is None else words[block]
-            )
+            rows, counts = self._embed(plain(x[block].clip(-LARGEST, LARGEST)), None if words is None else words[block])
             self._search(rows, counts, distances[block], indexes[block])
             if count > 1:
                 order = np.arange(len(rows))[:, None], np.lexsort((indexes[block], distances[block]))

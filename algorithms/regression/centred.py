@@ -86,9 +86,7 @@ class Centred:
             words = None if words is None else words[:, columns[columns >= split] - split]
         # NumPy gathers columns into Fortran order, and keeping to it spares a transposition.
         block = np.empty((len(dense), len(anchor) + 1), order="C" if columns is None else "F")
-        np.subtract(
-            dense if words is None else np.hstack([dense, words.toarray()]), anchor, out=block[:, :-1]
-        )
+        np.subtract(dense if words is None else np.hstack([dense, words.toarray()]), anchor, out=block[:, :-1])
         block[:, -1] = self.y[rows]
         return block
 

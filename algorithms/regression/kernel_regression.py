@@ -83,6 +83,7 @@ class KernelRegression(Algorithm):
     """The kernel's width, in scaled units. `auto` minimises the leave-one-out squared error."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression",)
+    remembers_rows = True
 
     @classmethod
     def portfolio(cls, size: Size) -> list[Self]:
@@ -93,9 +94,7 @@ class KernelRegression(Algorithm):
         return [{}, {"kernel": "epanechnikov"}]
 
     def fit(self, data: Data, progress: Progress) -> KernelRegressionModel:
-        bandwidth = (
-            _best_bandwidth(self.kernel, data, progress) if self.bandwidth == "auto" else self.bandwidth
-        )
+        bandwidth = _best_bandwidth(self.kernel, data, progress) if self.bandwidth == "auto" else self.bandwidth
         return KernelRegressionModel(self.kernel, bandwidth, data.x.dense, data.y)
 
 

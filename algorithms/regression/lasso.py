@@ -84,7 +84,5 @@ class Lasso(Algorithm):
             if not state.improve(rows * self.alpha):
                 break
         if not state.weights.any() and (largest := np.abs(state.correlations).max() / rows) > 0:
-            warn(
-                "all_coefficients_zero", f"The lasso kept no feature. It does with alpha below {largest:.3g}."
-            )
+            warn("all_coefficients_zero", f"The lasso kept no feature. It does with alpha below {largest:.3g}.")
         return state.weights.copy()

@@ -45,9 +45,7 @@ def _by_conjugate_gradients(problem: Centred, alpha: float, progress: Progress) 
     # Words share one scale, at which a column's mean square is about 1 at most; the rest are brought to it.
     lengths, zeros, steps = np.ones(width), np.zeros(rows), count(1)
     deviations = dense - problem.anchor[: dense.shape[1]]
-    lengths[: dense.shape[1]] = column_lengths(
-        (np.einsum("ij,ij->j", deviations, deviations) + alpha) / (rows + alpha)
-    )
+    lengths[: dense.shape[1]] = column_lengths((np.einsum("ij,ij->j", deviations, deviations) + alpha) / (rows + alpha))
 
     def normal(scaled: Floats) -> Floats:
         weights = scaled / lengths

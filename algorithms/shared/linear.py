@@ -42,9 +42,7 @@ def coefficients(
             "value": value,
             "standard_error": spread if math.isfinite(spread) else None,
         }
-        for name, value, spread in zip(
-            [INTERCEPT, *layout.names], values.tolist(), spreads.tolist(), strict=True
-        )
+        for name, value, spread in zip([INTERCEPT, *layout.names], values.tolist(), spreads.tolist(), strict=True)
     ]
 
 
@@ -86,9 +84,7 @@ def _reported_scores(weights: Floats, intercepts: Floats, layout: Layout) -> dic
     return {positive: (weights[:, positive] - weights[:, other], intercepts[positive] - intercepts[other])}
 
 
-def class_coefficients(
-    weights: Floats, intercepts: Floats, layout: Layout, errors: Floats | None = None
-) -> list[Json]:
+def class_coefficients(weights: Floats, intercepts: Floats, layout: Layout, errors: Floats | None = None) -> list[Json]:
     """`coefficients` of a score for each class: (features, classes) weights and (classes,) intercepts.
 
     With two classes they are of the positive one's lead. `errors` is (1 + features, classes).
@@ -96,9 +92,7 @@ def class_coefficients(
     return [
         entry
         for index, score in _reported_scores(weights, intercepts, layout).items()
-        for entry in coefficients(
-            *score, layout, layout.classes[index], None if errors is None else errors[:, index]
-        )
+        for entry in coefficients(*score, layout, layout.classes[index], None if errors is None else errors[:, index])
     ]
 
 

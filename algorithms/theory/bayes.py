@@ -76,8 +76,6 @@ def _by_input(
             groups[x].append((y, p))
     for index, point in enumerate(points):
         if point not in groups:
-            message = (
-                f"points[{index}] has no probability in the table, so no answer is best there. Remove it."
-            )
+            message = f"points[{index}] has no probability in the table, so no answer is best there. Remove it."
             raise InputError("impossible_point", message)
     return groups

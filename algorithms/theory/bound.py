@@ -85,9 +85,7 @@ class Solution:
     ln_delta: float
 
 
-def solve(
-    bound: Bound, m: int | None = None, target: float | None = None, delta: float | None = None
-) -> Solution:
+def solve(bound: Bound, m: int | None = None, target: float | None = None, delta: float | None = None) -> Solution:
     """The least m, target or δ, whichever is left out. A given target or δ lies strictly between 0 and 1."""
     least, reason = bound.least_rows
     if m is not None and m < least:

@@ -18,9 +18,7 @@ def mcnemar(b: int, c: int) -> float:
     return min(1.0, 2 * math.exp(log_tail(b + c, min(b, c), 0.5)))
 
 
-def corrected_interval(
-    scores: ArrayLike, test_train_ratio: float, confidence: float
-) -> tuple[float, float] | None:
+def corrected_interval(scores: ArrayLike, test_train_ratio: float, confidence: float) -> tuple[float, float] | None:
     """An interval for the mean of cross-validation scores, widened because training sets overlap.
 
     The variance of the mean is taken as (1/J + test_train_ratio)·s² for J scores (Nadeau and Bengio 2003),

@@ -15,9 +15,7 @@ def _column(values, kind):
     values = values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind != "f" else values
     if kind is None:
         first = next((value for value in values if value is not None), 0)
-        kind = (
-            "boolean" if isinstance(first, bool) else "categorical" if isinstance(first, str) else "numeric"
-        )
+        kind = "boolean" if isinstance(first, bool) else "categorical" if isinstance(first, str) else "numeric"
     if kind in ("numeric", "datetime"):
         return kind, np.array(values, float)
     levels = list(dict.fromkeys(value for value in values if value is not None))
@@ -45,9 +43,7 @@ class Trained:
     types: dict
 
     def answer(self, table, *wanted, target=0):
-        return self.pipeline.predict(
-            self.pipeline.encoder.transform(frame_of(table, **self.types)), wanted, target
-        )
+        return self.pipeline.predict(self.pipeline.encoder.transform(frame_of(table, **self.types)), wanted, target)
 
     def predict(self, table, target=0):
         """Labels for a classifier, and otherwise the values."""

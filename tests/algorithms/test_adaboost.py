@@ -21,9 +21,7 @@ XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
 def sample(classes, rows=500):
     """Values that float32 holds exactly, since scikit-learn's trees round to it."""
-    x, y = make_classification(
-        rows, 6, n_informative=5, n_redundant=0, n_classes=classes, flip_y=0.1, random_state=2
-    )
+    x, y = make_classification(rows, 6, n_informative=5, n_redundant=0, n_classes=classes, flip_y=0.1, random_state=2)
     return x.astype(np.float32).astype(float), y
 
 
@@ -130,9 +128,7 @@ def test_the_votes_add_up_to_the_scores():
     model = train(AdaBoost(n_estimators=12), x, y)
     scores = model.scores(x[:20])
     for account, row in zip(model.explain(x[:20]), scores, strict=True):
-        sums = [
-            sum(vote["alpha"] for vote in account["votes"] if vote["class"] == label) for label in range(3)
-        ]
+        sums = [sum(vote["alpha"] for vote in account["votes"] if vote["class"] == label) for label in range(3)]
         assert list(account["totals"].values()) == row.tolist() == pytest.approx(sums)
     np.testing.assert_allclose(model.probabilities(x[:20]), softmax(2 * scores, axis=1))
 
@@ -144,9 +140,7 @@ def test_the_sweep_equals_the_plain_loop(weak_learner):
     layout = train(path[2], x, y).pipeline.layout
     data, fresh = Data(Matrix(x), (y,), layout, np.arange(120), 0), Matrix(x + 0.1)
     plain = Algorithm.sweep(path, data, fresh)
-    for (model, output), (expected, expected_output) in zip(
-        AdaBoost.sweep(path, data, fresh), plain, strict=True
-    ):
+    for (model, output), (expected, expected_output) in zip(AdaBoost.sweep(path, data, fresh), plain, strict=True):
         model.check(layout)
         np.testing.assert_array_equal(output, expected_output)
         np.testing.assert_array_equal(model.output(fresh), expected_output)

@@ -96,9 +96,7 @@ CASES = [
 
 
 def cases(*tasks):
-    return pytest.mark.parametrize(
-        "case", [case for case in CASES if not tasks or case.values[0].task in tasks]
-    )
+    return pytest.mark.parametrize("case", [case for case in CASES if not tasks or case.values[0].task in tasks])
 
 
 def rows_of(table, rows):
@@ -144,9 +142,7 @@ def test_its_answers_have_the_shape_of_its_task(case):
     if "probabilities" in case.offered:
         assert answer.probabilities.min() >= 0
         np.testing.assert_allclose(answer.probabilities.sum(axis=1), 1)
-        np.testing.assert_allclose(
-            answer.probabilities[range(rows), answer.values], answer.probabilities.max(1)
-        )
+        np.testing.assert_allclose(answer.probabilities[range(rows), answer.values], answer.probabilities.max(1))
     if "explain" in case.offered:
         assert [bool(one["kind"]) for one in through_json(answer.explanations)] == [True] * rows
 
@@ -163,13 +159,9 @@ def test_a_rows_answer_does_not_depend_on_its_neighbours(case):
     together = case.numbers(case.trained, case.fresh)
     order = np.random.default_rng(0).permutation(60)
     close = {"rtol": 1e-4, "atol": 1e-5}
-    np.testing.assert_allclose(
-        case.numbers(case.trained, rows_of(case.fresh, order)), together[order], **close
-    )
+    np.testing.assert_allclose(case.numbers(case.trained, rows_of(case.fresh, order)), together[order], **close)
     for row in range(0, 60, 7):
-        np.testing.assert_allclose(
-            case.numbers(case.trained, rows_of(case.fresh, [row]))[0], together[row], **close
-        )
+        np.testing.assert_allclose(case.numbers(case.trained, rows_of(case.fresh, [row]))[0], together[row], **close)
 
 
 @cases()
@@ -237,9 +229,7 @@ def test_it_answers_rows_that_are_empty_unseen_or_far_away(case):
 
 
 @cases()
-@pytest.mark.parametrize(
-    "rows", [[0], [0, 1], [0, 3], [0, 1, 2], [0, 1] * 8, [0, 1, 3, 6, 9, 12, 15, 18]], ids=str
-)
+@pytest.mark.parametrize("rows", [[0], [0, 1], [0, 3], [0, 1, 2], [0, 1] * 8, [0, 1, 3, 6, 9, 12, 15, 18]], ids=str)
 def test_a_degenerate_table_gives_a_working_model_or_a_clear_refusal(case, rows):
     table, y = case.sample(24, seed=2)
     with suppress(InputError):

@@ -226,9 +226,7 @@ def test_the_path_is_in_the_users_units(scale):
     assert path["leaf"] == {"prediction": "y", "rows": 2, "probabilities": {"n": 0, "y": 1}}
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"criterion": "gain_ratio", "splits": "multiway"}, {"max_leaf_nodes": 20}]
-)
+@pytest.mark.parametrize("settings", [{}, {"criterion": "gain_ratio", "splits": "multiway"}, {"max_leaf_nodes": 20}])
 def test_each_training_row_meets_exactly_the_rule_that_predicts_it(settings):
     x, y = sample(3, rows=200, gaps=0.1)
     table = {"u": x[:, 1], "v": x[:, 2], "kind": [None if np.isnan(v) else f"k{v % 5}" for v in x[:, 0]]}

@@ -18,9 +18,7 @@ def correlated(rows, gaps=0.0):
 
 def moments(trained):
     learned = trained.parameters
-    return np.array([one["mean"] for one in learned["estimates"].values()]), np.array(
-        learned["covariance"]["matrix"]
-    )
+    return np.array([one["mean"] for one in learned["estimates"].values()]), np.array(learned["covariance"]["matrix"])
 
 
 def observed_log_densities(x, mean, covariance):
@@ -58,9 +56,7 @@ def test_a_coin(tosses, prior, p, posterior):
 
 
 def test_a_die_with_a_dirichlet_prior():
-    trained = train(
-        Distribution(family="categorical", estimate="map", prior={"alpha": 3}), {"x": [6, 1, 6, 2]}
-    )
+    trained = train(Distribution(family="categorical", estimate="map", prior={"alpha": 3}), {"x": [6, 1, 6, 2]})
     assert trained.parameters["estimates"]["x"]["probabilities"] == {"1": 0.3, "2": 0.3, "6": 0.4}
     assert trained.parameters["posterior"]["x"]["alpha"] == {"1": 4, "2": 4, "6": 5}
     assert np.exp(trained.predict({"x": [6, 3, 7, None]})) == pytest.approx([0.4, 0, 0, 1])
@@ -82,9 +78,7 @@ def test_a_rate_maximises_its_objective(family, log_density, prior, scale):
         return -log_density(x, rate).sum() - (stats.gamma.logpdf(rate, 4, scale=1 / 2.5) if prior else 0)
 
     best = optimize.minimize_scalar(objective, bounds=(0.01, 20), options={"xatol": 1e-9}).x
-    trained = train(
-        Distribution(family=family, estimate="map" if prior else "mle", prior=prior), {"x": x}, scale=scale
-    )
+    trained = train(Distribution(family=family, estimate="map" if prior else "mle", prior=prior), {"x": x}, scale=scale)
     assert trained.parameters["estimates"]["x"]["rate"] == pytest.approx(best)
     assert trained.parameters["log_likelihood"] == pytest.approx(log_density(x, best).sum())
     assert trained.predict({"x": points}) == pytest.approx(log_density(points, best))

@@ -52,9 +52,7 @@ def test_auto_is_ledoit_wolf_on_standardised_columns(covariance, scale):
 @pytest.mark.parametrize(("covariance", "errors"), [("shared", [0.32, 0.56]), ("full", [0.01, 0.53])])
 def test_vowel_errors_are_the_published_ones(reference_data, covariance, errors):
     parts = [pd.read_csv(reference_data / f"vowel.{part}").to_numpy() for part in ("train", "test")]
-    trained = train(
-        GaussianBayes(covariance=covariance, shrinkage=0), parts[0][:, 2:], parts[0][:, 1].astype(int)
-    )
+    trained = train(GaussianBayes(covariance=covariance, shrinkage=0), parts[0][:, 2:], parts[0][:, 1].astype(int))
     found = [np.mean(trained.predict(part[:, 2:]) != part[:, 1]) for part in parts]
     assert found == pytest.approx(errors, abs=0.005)
 
@@ -65,9 +63,7 @@ def test_a_shared_covariance_gives_coefficients_and_exact_contributions():
     trained = train(GaussianBayes(shrinkage=0), x, y, scale="auto")
     values = [entry["value"] for entry in trained.parameters["coefficients"]]
     assert values == pytest.approx([*oracle.intercept_, *oracle.coef_[0]])
-    assert [told["score"] for told in trained.explain(x[:5])] == pytest.approx(
-        oracle.decision_function(x[:5])
-    )
+    assert [told["score"] for told in trained.explain(x[:5])] == pytest.approx(oracle.decision_function(x[:5]))
 
 
 @covariances
@@ -83,9 +79,7 @@ def test_a_singular_covariance_gives_the_answer_without_the_redundant_columns(co
     wider = np.column_stack([x, x[:, 0] - 2 * x[:, 1], np.full(len(x), 0.1)])
     trained = train(algorithm, wider, y)
     assert trained.warnings == {"singular_covariance"}
-    np.testing.assert_allclose(
-        trained.probabilities(wider), train(algorithm, x, y).probabilities(x), atol=1e-4
-    )
+    np.testing.assert_allclose(trained.probabilities(wider), train(algorithm, x, y).probabilities(x), atol=1e-4)
 
 
 @covariances

@@ -27,9 +27,7 @@ def test_it_matches_scikit_learn_from_the_same_start(kind, offset):
         3, means_init=x[:3], precisions_init=np.array(precisions[kind]) / 4, random_state=0, **start
     ).fit(x)
     assert oracle.n_iter_ > 5
-    ours = GaussianMixture(
-        means_init=x[:3].tolist(), covariances_init=[4] * (1 if kind == "tied" else 3), **start
-    )
+    ours = GaussianMixture(means_init=x[:3].tolist(), covariances_init=[4] * (1 if kind == "tied" else 3), **start)
     trained = train(ours, x)
     learned = trained.parameters
     covariances = oracle.covariances_[:, None] if kind == "spherical" else oracle.covariances_
@@ -71,9 +69,7 @@ def test_the_trace_follows_a_hand_calculation_in_the_users_units():
 @pytest.mark.parametrize("seed", range(2))
 def test_the_likelihood_never_falls(kind, seed):
     algorithm = GaussianMixture(n_components=4, covariance_type=kind, reg_covar=0, tol=1e-5, trace=True)
-    totals = [
-        state["log_likelihood"] for state in train(algorithm, blobs(200), seed=seed).parameters["trace"]
-    ]
+    totals = [state["log_likelihood"] for state in train(algorithm, blobs(200), seed=seed).parameters["trace"]]
     assert len(totals) > 3
     assert np.diff(totals).min() > -1e-9
 

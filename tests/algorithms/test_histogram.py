@@ -88,9 +88,7 @@ def test_a_grid_too_large_to_number_stores_only_its_occupied_cells():
 
 
 def test_it_warns_when_most_rows_are_alone():
-    assert train(Histogram(), np.random.default_rng(0).normal(size=(100, 12))).warnings == {
-        "sparse_histogram"
-    }
+    assert train(Histogram(), np.random.default_rng(0).normal(size=(100, 12))).warnings == {"sparse_histogram"}
 
 
 @pytest.mark.parametrize(

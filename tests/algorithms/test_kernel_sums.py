@@ -44,9 +44,7 @@ def test_scaled_sums_survive_where_every_term_underflows():
     exponents = -50 * cdist(queries + 5, points, "sqeuclidean")
     assert exponents.max() < -1000
     values, logs = KernelSums(Kernel("gaussian", 50), points).scaled_sums(queries + 5, weights)
-    np.testing.assert_allclose(
-        np.log(values[:, 0]) + logs, logsumexp(exponents, 1, weights[:, 0]), rtol=1e-12
-    )
+    np.testing.assert_allclose(np.log(values[:, 0]) + logs, logsumexp(exponents, 1, weights[:, 0]), rtol=1e-12)
 
 
 def test_distant_clusters_lose_no_digits():

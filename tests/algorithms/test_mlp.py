@@ -46,9 +46,7 @@ def test_it_follows_scikit_learn_step_for_step(solver, activation, classes):
     np.testing.assert_allclose(ours.parameters["loss_curve"], oracle.loss_curve_[1:], rtol=1e-4)
     for layer, weights in zip(ours.parameters["layers"], oracle.coefs_, strict=True):
         np.testing.assert_allclose(layer["weights"], weights, atol=1e-4)
-    found, expected = (
-        (ours.probabilities, oracle.predict_proba) if classes else (ours.predict, oracle.predict)
-    )
+    found, expected = (ours.probabilities, oracle.predict_proba) if classes else (ours.predict, oracle.predict)
     np.testing.assert_allclose(found(x), expected(x), atol=1e-4)
 
 
@@ -95,9 +93,7 @@ def test_it_learns_several_targets_of_either_kind(monkeypatch):
     loaded = replace(trained, pipeline=Pipeline.unpack(document, arrays))
     for index, y in enumerate(targets(fresh).values()):
         found = loaded.predict(fresh, target=index)
-        assert (
-            np.mean((found - y) ** 2) / y.var() < 0.02 if y.dtype.kind == "f" else np.mean(found == y) > 0.95
-        )
+        assert np.mean((found - y) ** 2) / y.var() < 0.02 if y.dtype.kind == "f" else np.mean(found == y) > 0.95
 
 
 @pytest.mark.parametrize(

@@ -174,9 +174,7 @@ def test_coefficients_are_in_the_users_units_and_speak_for_the_positive_class():
     np.testing.assert_allclose(x @ weights + intercept, trained.scores(x)[:, 0], atol=1e-9)
     assert [one["score"] for one in trained.explain(x)] == pytest.approx(trained.scores(x)[:, 0])
     learned = trained.parameters
-    np.testing.assert_array_equal(
-        np.array(learned["dual_coefficients"]) > 0, y[learned["support_vectors"]] == 0
-    )
+    np.testing.assert_array_equal(np.array(learned["dual_coefficients"]) > 0, y[learned["support_vectors"]] == 0)
 
 
 def test_an_explanation_is_the_predicted_class_closest_contest():

@@ -77,11 +77,7 @@ def ods(rows, repeats=1):
     for row in rows:
         element = odf.table.TableRow(numberrowsrepeated=repeats)
         for value in row:
-            typed = (
-                {"valuetype": "float", "value": value}
-                if isinstance(value, float)
-                else {"valuetype": "string"}
-            )
+            typed = {"valuetype": "float", "value": value} if isinstance(value, float) else {"valuetype": "string"}
             cell = odf.table.TableCell(numbercolumnsrepeated=min(repeats, 900), **typed)
             cell.addElement(odf.text.P(text="" if value is None else str(value)))
             element.addElement(cell)
@@ -109,8 +105,7 @@ FILES = {
     "xls": xls(SHEET),
     "ods": ods(SHEET),
     "arff": ARFF + "'São João', 1.5,01234,TRUE,2024-01-31 % wet\nMünchen,?,90210,FALSE,2024-02-01\n",
-    "arff sparse": ARFF
-    + "{1 1.5, 2 01234, 3 TRUE, 4 2024-01-31}\n{0 München,1 ?,2 90210,4 '2024-02-01'},{2}\n",
+    "arff sparse": ARFF + "{1 1.5, 2 01234, 3 TRUE, 4 2024-01-31}\n{0 München,1 ?,2 90210,4 '2024-02-01'},{2}\n",
 }
 
 
@@ -122,9 +117,7 @@ def test_every_format_gives_the_same_table(read, name):
 
 
 def test_json_keeps_long_integers_and_nested_values(read):
-    upload = read(
-        '[{"id": 123456789012345678901, "k": 9007199254740993, "tags": ["a"], "x": Infinity}, {"x": 1}]'
-    )
+    upload = read('[{"id": 123456789012345678901, "k": 9007199254740993, "tags": ["a"], "x": Infinity}, {"x": 1}]')
     assert upload.rows[0] == ["123456789012345678901", "9007199254740993", '["a"]', None]
     assert set(upload.warnings) == {"nested_values", "stray_values"}
 

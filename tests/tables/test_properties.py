@@ -96,9 +96,7 @@ def random_file(rng):
             if rng.random() < 0.1:
                 values[row], cells[row] = None, rng.choice(["", "?", "NA"])
     columns.append((list(range(rows)), list(map(str, range(rows)))))
-    names = [
-        rng.choice(["x", "größe ", "mass (g) ", "a,b"]) + str(position) for position in range(len(columns))
-    ]
+    names = [rng.choice(["x", "größe ", "mass (g) ", "a,b"]) + str(position) for position in range(len(columns))]
     text = io.StringIO()
     writer = csv.writer(
         text,

@@ -22,9 +22,7 @@ COLUMNS = {
 def test_each_file_has_its_published_shape(read, reference_data):
     for entry in json.loads((reference_data / "manifest.json").read_text()):
         name = entry["file"]
-        table = read(
-            (reference_data / name).read_bytes(), skip_rows=60 if name.startswith("nist/") else None
-        ).table
+        table = read((reference_data / name).read_bytes(), skip_rows=60 if name.startswith("nist/") else None).table
         assert table.data.shape == (entry["rows"], entry["columns"]), name
         found = {one.name: (one.type, one.missing) for one in profile(table, to_frame(table))}
         assert COLUMNS.get(name, {}).items() <= found.items(), name

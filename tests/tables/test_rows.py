@@ -38,9 +38,7 @@ def test_every_shape_gives_the_same_row(document):
 
 
 def test_extra_columns_are_warned_of_and_absent_ones_allowed_on_request():
-    rows, warnings = rows_of(
-        {"rows": [{"a": 1, "z": 0}, {"b": 2, "a": None, "w": 0}]}, absent_is_missing=True
-    )
+    rows, warnings = rows_of({"rows": [{"a": 1, "z": 0}, {"b": 2, "a": None, "w": 0}]}, absent_is_missing=True)
     assert rows == [[1, None, None], [None, None, 2]]
     assert warnings == ["The model does not use 'z', 'w', so they were ignored."]
     assert rows_of({"columns": ["b"], "rows": [[2]]}, absent_is_missing=True)[0] == [[None, None, 2]]

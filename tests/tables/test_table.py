@@ -60,13 +60,9 @@ def test_appended_columns_keep_their_types(read, tmp_path):
 
 
 def test_another_dataset_is_read_by_the_models_rules(read):
-    trained = read(
-        "zip,day,n,k,ok,void\n01234,31/01/2024,1,1,true,2\n", missing=["-200"], type=["k:categorical"]
-    )
+    trained = read("zip,day,n,k,ok,void\n01234,31/01/2024,1,1,true,2\n", missing=["-200"], type=["k:categorical"])
     other = read("extra,OK,k,n,day,zip,void\nx,yes,2.0,-200,01/02/1970,90210,\n")
-    assert frame_rows(conform(other.table, trained.table.rules)) == [
-        ["90210", 31 * 86400, None, 2, True, None]
-    ]
+    assert frame_rows(conform(other.table, trained.table.rules)) == [["90210", 31 * 86400, None, 2, True, None]]
 
 
 @pytest.mark.parametrize(
@@ -97,9 +93,7 @@ def profiled(upload):
 
 def test_a_profile_summarises_each_type(read):
     long = "w" * 500
-    (x, word, day), _ = profiled(
-        read(f"x,word,day\n1,a,2024-01-31\n3,{long},2024-01-01\n3,{long},\n9,,\n,b,\n")
-    )
+    (x, word, day), _ = profiled(read(f"x,word,day\n1,a,2024-01-31\n3,{long},2024-01-01\n3,{long},\n9,,\n,b,\n"))
     assert x == {
         "name": "x",
         "type": "numeric",

@@ -67,9 +67,7 @@ def test_a_column_is_typed_by_its_cells(read, cells, kind, values, warning):
     assert list(upload.warnings) == ([warning] if warning else [])
 
 
-@pytest.mark.parametrize(
-    ("last", "kind", "value"), [("0.125", "numeric", 0.125), ("007", "categorical", "007")]
-)
+@pytest.mark.parametrize(("last", "kind", "value"), [("0.125", "numeric", 0.125), ("007", "categorical", "007")])
 def test_the_last_row_counts_as_much_as_the_first(read, last, kind, value):
     upload = read(column(*range(2000), last))
     assert (upload.types[0], upload.columns[0][-1]) == (kind, value)
@@ -127,9 +125,7 @@ def test_a_wrong_type_is_refused(refusal, setting, cause):
 
 def test_like_reuses_rules_and_guesses_nothing_again(read, refusal):
     rules = read("zip;day;n\n01234;31/01/2024;1.234,5\n").table.rules
-    assert read("N,zip,day,new\n1.234,90210,01/02/2024,7\n", like=rules).rows == [
-        [1234, "90210", "2024-02-01", 7]
-    ]
+    assert read("N,zip,day,new\n1.234,90210,01/02/2024,7\n", like=rules).rows == [[1234, "90210", "2024-02-01", 7]]
     assert "Row 2, column 'n': 'x'" in refusal("n,k\n1,1\nx,2\n", like=rules)
 
 

@@ -1,10 +1,8 @@
 import asyncio
-import warnings
 
 import httpx
 import pytest
 from fastapi import FastAPI
-from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from service.bounds.routes import routes
 from service.settings import Settings
@@ -22,9 +20,7 @@ class InProcess(httpx.BaseTransport):
             response = await self.transport.handle_async_request(request)
             return httpx.Response(response.status_code, content=await response.aread())
 
-        # FastAPI silences this as it declares a route, but deferred schemas are built at the first request.
-        with warnings.catch_warnings(action="ignore", category=UnsupportedFieldAttributeWarning):
-            return asyncio.run(call())
+        return asyncio.run(call())
 
 
 @pytest.fixture(scope="package")

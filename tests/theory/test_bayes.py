@@ -92,9 +92,7 @@ def test_gaussian_regression(ask):
 
 
 def test_a_table_of_classes_gives_its_whole_rule(ask):
-    answer = ask(
-        table=table(("sun", True, 0.4), ("sun", False, 0.1), ("rain", True, 0.2), ("rain", False, 0.3))
-    )
+    answer = ask(table=table(("sun", True, 0.4), ("sun", False, 0.1), ("rain", True, 0.2), ("rain", False, 0.3)))
     assert answer["bayes_risk"] == close(0.3)
     assert (answer["points"], answer["predictions"]) == (["sun", "rain"], [True, False])
     assert answer["probabilities"] == [pytest.approx([0.8, 0.2]), pytest.approx([0.4, 0.6])]

@@ -31,9 +31,7 @@ def test_the_corrected_t_test(inputs, expected):
     assert corrected_p_value(values, ratio) == close(expected["p"])
 
 
-@pytest.mark.parametrize(
-    "scores", [[], [0.5], [0, 0], [0.1] * 7, [0.3, 0.1 + 0.2], [1, math.nan], [1, math.inf]]
-)
+@pytest.mark.parametrize("scores", [[], [0.5], [0, 0], [0.1] * 7, [0.3, 0.1 + 0.2], [1, math.nan], [1, math.inf]])
 def test_scores_without_a_spread_have_no_interval(scores):
     assert corrected_interval(scores, 0.25, 0.95) is None
     assert corrected_p_value(scores, 0.25) is None

@@ -126,9 +126,7 @@ class Categoricals(Likelihood):
             np.arange(len(self.features))[:, None],
             blocks(len(x), block_rows(self._logs[:, 0].size)),
         )
-        return np.concatenate(
-            [self._logs[places, self._codes(x.dense[block])].sum(axis=0) for block in parts]
-        )
+        return np.concatenate([self._logs[places, self._codes(x.dense[block])].sum(axis=0) for block in parts])
 
     def terms(self, x: Matrix, row: int, layout: Layout) -> list[Term]:
         found = zip(self.features.tolist(), self._codes(x.dense[row]), self._logs, strict=True)
@@ -208,9 +206,7 @@ class Multinomials(Likelihood):
     def describe(self, layout: Layout) -> list[Json]:
         return [
             {"feature": name, "likelihood": "multinomial", "probabilities": by_class(layout, shares)}
-            for name, shares in zip(
-                layout.names[layout.dense * self.of_words :], self.probabilities.T, strict=False
-            )
+            for name, shares in zip(layout.names[layout.dense * self.of_words :], self.probabilities.T, strict=False)
         ]
 
     def check(self, layout: Layout) -> None:

@@ -154,9 +154,7 @@ class Forest:
         require_indexes(self.branches, count)
         require_indexes(self.features, layout.dense)
         stops = self.first + self.branches
-        require(
-            stops[-1] == count and np.array_equal(stops[self.roots[1:] - 1], self.roots[1:]), "whole trees"
-        )
+        require(stops[-1] == count and np.array_equal(stops[self.roots[1:] - 1], self.roots[1:]), "whole trees")
         require((self.first > np.arange(count)).all(), "children after their parents")
         inner = self.branches > 0
         branches, fallbacks, numeric = self.branches[inner], self.fallbacks[inner], levels[self.features] == 0

@@ -155,9 +155,7 @@ class Grower:
             progress(1 - len(rows) / len(y))
         return self._with_fallbacks(Forest.join(layers)), nodes
 
-    def _layer(
-        self, rows: Ints, nodes: Ints32, start: int, targets: Floats, members: Bools
-    ) -> tuple[Forest, Floats]:
+    def _layer(self, rows: Ints, nodes: Ints32, start: int, targets: Floats, members: Bools) -> tuple[Forest, Floats]:
         """One level's nodes, as leaves for now, and their sums."""
         size, impurity = len(members), _IMPURITIES[self.criterion]
         counts, branches, features = np.zeros((3, size), np.int64)

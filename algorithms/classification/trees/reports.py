@@ -78,9 +78,7 @@ class Reporter:
                 if depth == MAX_DEPTH or shown + len(children) > limit:
                     entry["truncated"], children = True, range(0)
             entry["children"] = [{"condition": self.condition(child)} for child in children]
-            waiting.extend(
-                (child, depth + 1, one) for child, one in zip(children, entry["children"], strict=True)
-            )
+            waiting.extend((child, depth + 1, one) for child, one in zip(children, entry["children"], strict=True))
             shown += len(children)
         return top, shown
 
@@ -127,9 +125,7 @@ class Reporter:
         forest = self.forest
         drops, trees = forest.gains * forest.weights * (forest.branches > 0), np.cumsum(forest.is_root) - 1
         totals = np.bincount(trees, drops)
-        shares = np.bincount(
-            forest.features, drops / np.where(totals > 0, totals, 1)[trees] * tree_weights[trees]
-        )
+        shares = np.bincount(forest.features, drops / np.where(totals > 0, totals, 1)[trees] * tree_weights[trees])
         return ranked_shares(shares, self.layout.names)
 
 

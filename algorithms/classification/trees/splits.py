@@ -167,9 +167,7 @@ def cut_numbers(
 
 
 @kernel(_nrt=False)
-def _gather(
-    entries: Ints, targets: Floats, mean: float, regression: bool, groups: Floats, codes: Ints
-) -> int:
+def _gather(entries: Ints, targets: Floats, mean: float, regression: bool, groups: Floats, codes: Ints) -> int:
     """Gives each category present a code (-1 for missing) and a row of `groups`: sums, weight, rows."""
     count, previous = 0, -1
     for entry in entries:

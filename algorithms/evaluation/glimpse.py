@@ -1,0 +1,73 @@
+"""The little that a report's plots need of the rows, kept with the model so that they outlive the dataset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from algorithms.evaluation.metrics import operating_points
+from algorithms.evaluation.scoring import Outcome
+from algorithms.matrix import Layout, Matrix
+from algorithms.numerics.arrays import Array, Floats, Ints, plain, require_shape
+from algorithms.numerics.principal import principal_axes
+from algorithms.schema import Label
+
+_POINTS = 1000
+_CURVE_POINTS = 200
+_CURVES = 12
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points to plot: an ROC curve, predictions against truth, or rows in two dimensions."""
+
+    x_name: str
+    y_name: str
+    points: Floats
+    """(points, 2)"""
+    label: Label | None = None
+    """The class of an ROC curve."""
+    values: Floats | None = None
+    """(points,): each row's cluster or log density."""
+
+    def check(self) -> None:
+        require_shape(self.points, None, 2)
+        if self.values is not None:
+            require_shape(self.values, len(self.points))
+
+
+def _spaced(count: int, most: int) -> Ints:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def of_outcome(outcome: Outcome) -> tuple[Series, ...]:
+    target, ranking = outcome.target, outcome.scores if outcome.probabilities is None else outcome.probabilities
+    if ranking is None:
+        sample = outcome[_spaced(len(outcome.truth), _POINTS)]
+        return (Series("predicted", "actual", np.column_stack([sample.predicted, sample.truth])),)
+    commonest = np.sort(np.argsort(-np.bincount(outcome.truth), kind="stable")[:_CURVES]).tolist()
+    curves = []
+    for index in [target.positive] if len(target.classes) == 2 else commonest:
+        _, hits, alarms = operating_points(outcome.truth == index, ranking[:, index])
+        if hits[-1] and alarms[-1]:
+            points = np.column_stack([np.append(0, alarms) / alarms[-1], np.append(0, hits) / hits[-1]])
+            thinned = points[_spaced(len(points), _CURVE_POINTS)]
+            curves.append(Series("false positive rate", "true positive rate", thinned, target.classes[index]))
+    return tuple(curves)
+
+
+def of_rows(x: Matrix, output: Array, layout: Layout) -> tuple[Series, ...]:
+    """Up to two features are shown in the user's units, with zeros for a missing second; more are projected."""
+    rows = _spaced(len(x), _POINTS)
+    dense, output = x.dense[rows], output[rows]
+    if layout.task == "reduction":
+        names, points = ["component 1", "component 2"], output[:, :2]
+    elif any(feature.kind == "category" for feature in layout.features):
+        return ()
+    elif layout.dense <= 2:
+        names, points = layout.names, layout.to_user(dense)
+    else:
+        dense, names = np.nan_to_num(dense), ["principal axis 1", "principal axis 2"]
+        points = principal_axes(dense, min(2, len(rows)), 0).project(dense)
+    values = None if layout.task == "reduction" else output - (layout.log_volume if layout.task == "density" else 0.0)
+    x_name, y_name = [*names[: points.shape[1]], ""][:2]
+    return (Series(x_name, y_name, plain(np.pad(points, [(0, 0), (0, 2 - points.shape[1])])), values=values),)

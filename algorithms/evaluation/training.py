@@ -1,0 +1,194 @@
+"""From a plan to a trained, measured model: search, fit the winner, and test it on the holdout."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from algorithms.base import Progress
+from algorithms.errors import InputError, quote, warn
+from algorithms.evaluation import glimpse
+from algorithms.evaluation.evidence import Evidence, Standing, gather, one_row_a_group
+from algorithms.evaluation.leaks import warn_of_leaks
+from algorithms.evaluation.metrics import Metrics
+from algorithms.evaluation.plan import Plan
+from algorithms.evaluation.recipe import Recipe
+from algorithms.evaluation.scoring import Outcome, outcome_of, truth_of, unsupervised_scores
+from algorithms.evaluation.search import CrossValidation, cross_validate
+from algorithms.evaluation.standing import count_seen, count_shared_groups, standing_of
+from algorithms.evaluation.thresholds import tune_threshold
+from algorithms.evaluation.units import Runner, Source, Stage
+from algorithms.features.frame import Frame
+from algorithms.features.hashing import row_hashes
+from algorithms.matrix import Matrix, Target
+from algorithms.numerics.arrays import Ints
+from algorithms.pipeline import Blueprint, Pipeline
+from algorithms.schema import Label, Schema
+from algorithms.theory.wording import percent
+
+_REMEMBERED_SAMPLE = 10_000
+_REFITTED = "The stored model was refitted on all rows, the holdout included; the figures are its forerunner's."
+
+
+class SplitMetrics(Schema):
+    """A model's metrics on either side of its split."""
+
+    train: Metrics
+    """On the rows that it was fitted on; up to 10,000 of them for a model that predicts by searching them all."""
+    holdout: Metrics | None
+    """On the rows that it never saw."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What training learned about a model, beside the model itself."""
+
+    evidence: tuple[Evidence, ...]
+    """One for each target, or none if there was no holdout."""
+    commonest: tuple[Label | None, ...]
+    """Each target's commonest training class, which is the baseline."""
+    training_hashes: Ints
+    """Of the features and targets of each training row."""
+    glimpses: tuple[tuple[glimpse.Series, ...], ...]
+    """For each target, its holdout or else its training rows. Without a target, one for the training rows."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    pipeline: Pipeline
+    findings: Findings
+    metrics: list[SplitMetrics]
+    """One for each target, or just one if there are none."""
+    rows: int
+    fit_seconds: float
+
+
+def _warn_if_no_better(test: Outcome, baseline: Label | float) -> None:
+    classes, name = test.target.classes, quote(test.target.name)
+    if not classes:
+        if test.losses.mean() >= np.mean((test.truth - baseline) ** 2):
+            warn("baseline_not_beaten", f"The model predicts {name} no better than its mean does.")
+        return
+    error, baseline_error = test.losses.mean(), np.mean(test.truth != classes.index(baseline))
+    if error >= baseline_error:
+        warn(
+            "baseline_not_beaten",
+            f"The model is wrong about {name} on {percent(error)} of rows; always answering {quote(baseline)} is "
+            f"wrong on {percent(baseline_error)}. If a rare class is what matters, judge by per_class.",
+        )
+
+
+def _baseline(train: Frame, target: Target) -> Label | float:
+    truth = truth_of(train, target)
+    return target.classes[np.bincount(truth).argmax()] if target.classes else float(truth.mean())
+
+
+def _measure_unsupervised(
+    pipeline: Pipeline, x: Matrix, test: Frame | None
+) -> tuple[SplitMetrics, tuple[glimpse.Series, ...]]:
+    output, holdout = pipeline.model.output(x), None
+    if test is not None:
+        held = pipeline.encoder.transform(test)
+        holdout = unsupervised_scores(pipeline, held, pipeline.model.output(held)).report()
+    metrics = SplitMetrics(train=unsupervised_scores(pipeline, x, output).report(), holdout=holdout)
+    return metrics, glimpse.of_rows(x, output, pipeline.layout)
+
+
+@dataclass(frozen=True)
+class FinalFit:
+    """The unit that fits the chosen candidate and measures it."""
+
+    recipe: Recipe
+    blueprint: Blueprint
+    threshold: float | None
+    source: Source
+    train: Ints
+    holdout_source: Source | None
+    """Where the holdout is another table."""
+    holdout: Ints | None
+
+    @classmethod
+    def of(cls, plan: Plan, winner: int, threshold: float | None) -> Self:
+        blueprint, tables = plan.blueprint(plan.entrants[winner].algorithm), plan.tables
+        return cls(plan.recipe, blueprint, threshold, tables.main, plan.train, tables.holdout, plan.holdout)
+
+    def __call__(self, progress: Progress) -> Trained:
+        table = self.source()
+        test = None if self.holdout is None else (self.holdout_source or self.source)().take(self.holdout)
+        if self.holdout is None or not self.recipe.refit:
+            return self._fit(table.take(self.train), test, progress)
+        first = self._fit(table.take(self.train), test, lambda done: progress(done / 2))
+        second = self._fit(
+            table.take(np.union1d(self.train, self.holdout)), None, lambda done: progress((1 + done) / 2)
+        )
+        evidence = tuple(
+            replace(one, standing=replace(one.standing, objections=(*one.standing.objections, _REFITTED)))
+            for one in first.findings.evidence
+        )
+        pairs = zip(first.metrics, second.metrics, strict=True)
+        metrics = [SplitMetrics(train=after.train, holdout=before.holdout) for before, after in pairs]
+        return replace(second, findings=replace(second.findings, evidence=evidence), metrics=metrics)
+
+    def _fit(self, train: Frame, test: Frame | None, progress: Progress) -> Trained:
+        started = time.perf_counter()
+        pipeline, x = Pipeline.fit(self.blueprint, train, progress)
+        seconds = time.perf_counter() - started
+        pipeline = replace(pipeline, threshold=self.threshold)
+        columns = [*self.blueprint.columns, *self.blueprint.targets]
+        hashes = np.sort(row_hashes(train, columns))
+        scored = train
+        if pipeline.algorithm.remembers_rows and len(train) > _REMEMBERED_SAMPLE:
+            sample = np.random.default_rng(self.recipe.seed).choice(len(train), _REMEMBERED_SAMPLE, replace=False)
+            scored, x = train.take(sample), x[sample]
+        if not self.blueprint.targets:
+            measured, series = _measure_unsupervised(pipeline, x, test)
+            return Trained(pipeline, Findings((), (), hashes, (series,)), [measured], len(train), seconds)
+
+        targets = range(len(self.blueprint.targets))
+        fitted = [outcome_of(pipeline, x, scored, index) for index in targets]
+        baselines = [_baseline(train, target) for target in pipeline.layout.targets]
+        commonest = tuple(label if one.target.classes else None for label, one in zip(baselines, fitted, strict=True))
+        tested, evidence = fitted, tuple[Evidence, ...]()
+        if test is not None:
+            x = pipeline.encoder.transform(test)
+            tested = [outcome_of(pipeline, x, test, index) for index in targets]
+            standing = self._standing(train, test, count_seen(row_hashes(test, columns), hashes))
+            counted = one_row_a_group(test, self.recipe.group, self.recipe.seed)
+            evidence = tuple(
+                gather(tested[i][counted], fitted[i].target.classes, commonest[i], standing) for i in targets
+            )
+        metrics = []
+        for index in targets:
+            warn_of_leaks(train, self.blueprint.columns, fitted[index].target)
+            _warn_if_no_better(tested[index], baselines[index])
+            holdout = None if test is None else tested[index].measure().report()
+            metrics.append(SplitMetrics(train=fitted[index].measure().report(), holdout=holdout))
+        findings = Findings(evidence, commonest, hashes, tuple(map(glimpse.of_outcome, tested)))
+        return Trained(pipeline, findings, metrics, len(train), seconds)
+
+    def _standing(self, train: Frame, test: Frame, seen: int) -> Standing:
+        chosen = self.recipe.holdout is not None and self.recipe.holdout.fraction is None
+        shared_groups = count_shared_groups(train, test, self.recipe.group)
+        return standing_of(self.recipe, chosen=chosen, rows=len(test), seen=seen, shared_groups=shared_groups)
+
+
+def select(plan: Plan, run: Runner) -> tuple[CrossValidation | None, FinalFit, Stage]:
+    """Cross-validates if the plan has folds. Gives the result, the unit left to run, and that unit's stage."""
+    threshold = plan.recipe.threshold
+    if plan.folds is None:
+        assert threshold != "auto"
+        return None, FinalFit.of(plan, 0, threshold), Stage("fitting")
+    fits = len(plan.entrants) * len(plan.folds)
+    searching, fitting = Stage("cross-validating", 0, fits / (fits + 1)), Stage("fitting", fits / (fits + 1))
+    try:
+        search = cross_validate(plan, run, searching, keep_outcomes=threshold == "auto")
+    except InputError as error:
+        if len(plan.entrants) > 1 or threshold == "auto":
+            raise
+        # A fold has fewer rows than the whole, so the fit that matters may yet succeed.
+        warn("no_cv", f"Cross-validation failed. {error}")
+        return None, FinalFit.of(plan, 0, threshold), fitting
+    if threshold == "auto":
+        threshold = tune_threshold([trial.outcome for trial in search.best if trial.outcome], plan.metric)
+    return search.result, FinalFit.of(plan, search.result.best, threshold), fitting

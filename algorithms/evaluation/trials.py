@@ -1,0 +1,152 @@
+"""The unit of every search and study: fit on some rows, and predict others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from algorithms.base import Algorithm, Progress
+from algorithms.errors import InputError, Notice, Notices
+from algorithms.evaluation.plan import Plan
+from algorithms.evaluation.scoring import Outcome, Scores, classes_in, line_up, truth_of, unsupervised_scores
+from algorithms.evaluation.splits import Split
+from algorithms.evaluation.units import Runner, Source, Stage
+from algorithms.features.frame import Frame
+from algorithms.matrix import Matrix, Target
+from algorithms.numerics.arrays import Array, Ints
+from algorithms.pipeline import Blueprint, Pipeline, Prediction, encode
+
+# The training score is only there to show overfitting, which a sample does as well as all rows.
+_TRAINING_SAMPLE = 2000
+# Enough to keep the cores evenly busy, without paying for a message on each of many tiny folds.
+_UNITS_A_PATH = 16
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate on one split."""
+
+    test: Scores
+    train: Scores
+    outcome: Outcome | None = None
+    """For the test rows, if it was asked for."""
+    notices: Sequence[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """Runs candidates that differ at most in their swept setting, on each of some splits."""
+
+    source: Source
+    rows: Ints
+    splits: Sequence[Split]
+    path: Sequence[Blueprint]
+    target: Target | None
+    threshold: float | None
+    keep_outcomes: bool
+
+    def __call__(self, progress: Progress) -> list[list[Trial | InputError]]:
+        frame, results = self.source().take(self.rows), []
+        for done, split in enumerate(self.splits):
+
+            def advance(fraction: float, done: int = done) -> None:
+                progress((done + fraction) / len(self.splits))
+
+            results.append(self._try(self.path, frame, split, advance))
+            advance(1.0)
+        return results
+
+    def _try(
+        self, path: Sequence[Blueprint], frame: Frame, split: Split, progress: Progress
+    ) -> list[Trial | InputError]:
+        train = split.train(len(frame))
+        sample = train
+        if len(train) > _TRAINING_SAMPLE:
+            sample = np.random.default_rng(path[0].seed).choice(train, _TRAINING_SAMPLE, replace=False)
+        scored = frame.take(np.concatenate([split.test, sample]))
+        try:
+            with Notices() as notices:
+                trials = list(self._fit_and_score(path, frame.take(train), scored, len(split.test), progress))
+        except InputError as error:
+            if len(path) == 1:
+                return [error]
+            return [self._try([one], frame, split, progress)[0] for one in path]
+        return [replace(trial, notices=notices) for trial in trials]
+
+    def _fit_and_score(
+        self, path: Sequence[Blueprint], train: Frame, scored: Frame, tested: int, progress: Progress
+    ) -> Iterator[Trial]:
+        target = self.target
+        if target is not None and target.classes and len(known := classes_in(train, target.name)) == 1:
+            # The only other class has all its rows in this fold. Any learner would name the one it saw.
+            certain = np.ones((len(scored), 1))
+            prediction = Prediction(np.zeros(len(scored), np.int64), certain, certain)
+            outcome = line_up(prediction, list(known), target, truth_of(scored, target))
+            yield from [self._divide(outcome, tested)] * len(path)
+            return
+        encoder, data = encode(path[0], train)
+        x, algorithms = encoder.transform(scored), [blueprint.algorithm for blueprint in path]
+        if len(path) == 1:
+            model = algorithms[0].fit(data, progress)
+            fitted = [(model, model.head(0).output(x))]
+        else:
+            fitted = algorithms[0].sweep(algorithms, data, x)
+        for algorithm, (model, output) in zip(algorithms, fitted, strict=True):
+            yield self._score(
+                Pipeline(algorithm, encoder, data.layout, model, self.threshold), x, output, scored, tested
+            )
+
+    def _score(self, pipeline: Pipeline, x: Matrix, output: Array, scored: Frame, tested: int) -> Trial:
+        if self.target is None:
+            parts = slice(tested), slice(tested, None)
+            test, train = (unsupervised_scores(pipeline, x[part], output[part]) for part in parts)
+            return Trial(test, train)
+        prediction = pipeline.interpret(x, output, pipeline.capabilities() - {"explain"})
+        truth = truth_of(scored, self.target)
+        return self._divide(line_up(prediction, pipeline.layout.classes, self.target, truth), tested)
+
+    def _divide(self, outcome: Outcome, tested: int) -> Trial:
+        test = outcome[:tested]
+        return Trial(test.measure(), outcome[tested:].measure(), test if self.keep_outcomes else None)
+
+
+def _paths(algorithms: dict[int, Algorithm]) -> list[list[int]]:
+    """Gathers the candidates that one sweep can serve."""
+    paths: dict[str | int, list[int]] = {}
+    for index, algorithm in algorithms.items():
+        rest = index if algorithm.swept is None else algorithm.model_dump_json(exclude={algorithm.swept})
+        paths.setdefault(rest, []).append(index)
+    return list(paths.values())
+
+
+def run_trials(
+    plan: Plan, splits: Sequence[Split], run: Runner, stage: Stage, *, keep_outcomes: bool = False
+) -> list[list[Trial] | InputError]:
+    """For each of the plan's entrants, its trial on every split of the training rows, or its first error."""
+    admitted = {index: one.algorithm for index, one in enumerate(plan.entrants) if one.refusal is None}
+    threshold = None if plan.recipe.threshold == "auto" else plan.recipe.threshold
+    target = plan.targets[0] if plan.targets else None
+    step = -(-len(splits) // _UNITS_A_PATH)
+    work = [(path, splits[at : at + step]) for path in _paths(admitted) for at in range(0, len(splits), step)]
+    units = [
+        _Trials(
+            plan.tables.main,
+            plan.train,
+            batch,
+            [plan.blueprint(admitted[index]) for index in path],
+            target,
+            threshold,
+            keep_outcomes,
+        )
+        for path, batch in work
+    ]
+    trials: dict[int, list[Trial]] = {index: [] for index in admitted}
+    errors = {index: one.refusal for index, one in enumerate(plan.entrants) if one.refusal is not None}
+    for (path, _), results in zip(work, run(units, stage), strict=True):
+        for result in results:
+            for index, trial in zip(path, result, strict=True):
+                if isinstance(trial, InputError):
+                    errors.setdefault(index, trial)
+                else:
+                    trials[index].append(trial)
+    return [errors[index] if index in errors else trials[index] for index in range(len(plan.entrants))]

@@ -1,0 +1,43 @@
+"""Row hashes, by which a stored model recognises the rows that it was trained on.
+
+They are stored, so the function must never change. It guards against accidents, not forgery.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algorithms.features.frame import NUMBER_TYPES, Frame
+from algorithms.matrix import spell
+from algorithms.numerics.arrays import Ints
+from algorithms.numerics.threads import map_blocks
+
+_BLOCK_CELLS = 1 << 16
+
+
+def _digests(texts: Iterable[str]) -> NDArray[np.uint64]:
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def row_hashes(frame: Frame, names: Sequence[str]) -> Ints:
+    """64 bits for each row's values in these columns, whatever their order."""
+    numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
+    multipliers, positions = _digests(numeric) | np.uint64(1), np.arange(len(frame))
+
+    def mix(block: slice) -> NDArray[np.uint64]:
+        values = frame.take(positions[block]).numeric(numeric)
+        values += 0.0  # makes -0.0 into 0.0
+        values[np.isnan(values)] = np.inf  # NaN has many bit patterns, and a frame holds no infinity
+        bits = values.view(np.uint64)
+        # Round numbers differ only in their high bits, which a product alone would push out.
+        bits ^= bits >> np.uint64(32)
+        return bits @ multipliers
+
+    hashes = np.concatenate(map_blocks(mix, len(frame), max(1, _BLOCK_CELLS // max(1, len(numeric)))))
+    for name in set(names).difference(numeric):
+        labels = frame.labels(name)
+        hashes += _digests([*(f"{name}={spell(label)}" for label in labels.levels), name])[labels.codes]
+    return hashes.view(np.int64)
