@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 1 << 20
@@ -37,6 +37,8 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BOUNDWISE_", env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Path("boundwise-data")
+    database_url: SecretStr | None = None
+    dask_scheduler: str | None = None
     cores: PositiveInt = Field(default_factory=_cores)
 
     max_upload_bytes: PositiveInt = 1024 * MIB
@@ -50,6 +52,7 @@ class Settings(BaseSettings):
     max_running_jobs: PositiveInt = 4
     job_time_limit: PositiveFloat = 3600
     job_memory_bytes: PositiveInt = Field(default_factory=_half_of_memory)
+    job_retention_days: PositiveFloat | None = None
     lease_seconds: PositiveFloat = 30
     lock_timeout: PositiveFloat = 30
 

@@ -29,9 +29,7 @@ def in_upper(bound: Bound, question: UpperQuestion, hypotheses: Hypotheses = _UN
     return BoundAnswer(**_fields(bound, solution, lower, solution.target, hypotheses))
 
 
-def in_epsilon(
-    bound: Bound, question: EpsilonQuestion, hypotheses: Hypotheses = _UNSTATED
-) -> EpsilonBoundAnswer:
+def in_epsilon(bound: Bound, question: EpsilonQuestion, hypotheses: Hypotheses = _UNSTATED) -> EpsilonBoundAnswer:
     observed = question.train_error
     if NO_ERRORS in bound.conditions:
         if observed:
@@ -53,20 +51,14 @@ def _add(a: float, b: float) -> float:
     return float(Decimal(str(a)) + Decimal(str(b)))
 
 
-def _fields(
-    bound: Bound, solution: Solution, lower: float | None, upper: float | None, hypotheses: Hypotheses
-) -> Json:
+def _fields(bound: Bound, solution: Solution, lower: float | None, upper: float | None, hypotheses: Hypotheses) -> Json:
     # Without a training error, the best case is that it is 0.
     reach = solution.target if upper is None else upper
     vacuous = reach >= 1 or solution.delta >= 1
     warnings = list(hypotheses.notices)
     if not vacuous and reach >= (guessing := 1 - 1 / hypotheses.labels):
-        message = (
-            f"Guessing at random among {hypotheses.labels:,} labels errs {percent_up(guessing)} of the time"
-        )
-        warnings.append(
-            Notice("no_better_than_guessing", f"{message}, which this bound does not improve on.")
-        )
+        message = f"Guessing at random among {hypotheses.labels:,} labels errs {percent_up(guessing)} of the time"
+        warnings.append(Notice("no_better_than_guessing", f"{message}, which this bound does not improve on."))
     return {
         "bound": bound.name,
         "kind": bound.kind,

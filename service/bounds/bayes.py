@@ -121,9 +121,7 @@ def _optimum(request: BayesOptimalRequest, points: Sequence[Point]) -> tuple[Opt
     """Comes with the labels of the classes, unless it is a regression."""
     if request.table is not None:
         return _of_table(request.table, request.task == "regression", points)
-    vectors = [
-        [_number(value, f"points[{index}]") for value in _values(point)] for index, point in enumerate(points)
-    ]
+    vectors = [[_number(value, f"points[{index}]") for value in _values(point)] for index, point in enumerate(points)]
     if request.gaussian is not None and request.task != "classification":
         joint = gaussian(request.gaussian.mean, request.gaussian.covariance, "gaussian")
         return regress_gaussian(joint, vectors), None
@@ -152,9 +150,7 @@ def _of_table(
         return regress_table(xs, ys, ps, keys), None
     labels = _distinct([row.y for row in table])
     if len(labels) > _LABELS:
-        message = (
-            f"The table has {len(labels):,} classes, over the limit of {_LABELS}. Is the task regression?"
-        )
+        message = f"The table has {len(labels):,} classes, over the limit of {_LABELS}. Is the task regression?"
         raise InputError("too_many_classes", message, ["body", "table"])
     numbers = {_key(label): number for number, label in enumerate(labels)}
     return classify_table(xs, [numbers[_key(row.y)] for row in table], ps, keys), labels

@@ -158,9 +158,7 @@ class MarginRequest(EpsilonQuestion):
 class AdaBoostTrainingRequest(Schema):
     """Either `round_errors`, or `m` and `edge`."""
 
-    round_errors: Annotated[list[Share], Field(min_length=1, max_length=100_000, fail_fast=True)] | None = (
-        None
-    )
+    round_errors: Annotated[list[Share], Field(min_length=1, max_length=100_000, fail_fast=True)] | None = None
     """The weighted error of each round's weak learner."""
     m: Rows | None = None
     """The number of training rows."""

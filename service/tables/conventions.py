@@ -49,12 +49,9 @@ class Context:
 
 def file_decimal(columns: Sequence[Any]) -> DecimalMark | None:
     heads = [column[:_SAMPLE_ROWS] for column in columns[:_SAMPLE_COLUMNS] if pa.types.is_string(column.type)]
-    cells = pa.chunked_array(
-        [chunk for head in heads for chunk in getattr(head, "chunks", [head])], pa.string()
-    )
+    cells = pa.chunked_array([chunk for head in heads for chunk in getattr(head, "chunks", [head])], pa.string())
     points, commas = (
-        pc.sum(pc.match_substring_regex(cells, _CLEAR_MARK.format(mark=mark))).as_py() or 0
-        for mark in (r"\.", ",")
+        pc.sum(pc.match_substring_regex(cells, _CLEAR_MARK.format(mark=mark))).as_py() or 0 for mark in (r"\.", ",")
     )
     return None if points == commas else "." if points > commas else ","
 
@@ -84,9 +81,7 @@ def number_rule(rule: ColumnRule, cells: Sequence[Any], context: Context) -> Col
         context.doubt("unit_dropped", name, message)
     else:
         unit = None
-    return rule.model_copy(
-        update={"decimal": decimal, "thousands": thousands, "unit": unit, "assumed": assumed}
-    )
+    return rule.model_copy(update={"decimal": decimal, "thousands": thousands, "unit": unit, "assumed": assumed})
 
 
 def _settle_mark(name: str, unclear: Sequence[str], context: Context) -> DecimalMark:
@@ -96,9 +91,7 @@ def _settle_mark(name: str, unclear: Sequence[str], context: Context) -> Decimal
     if decimal not in example or (context.semicolons and context.decimal is None):
         role = "the decimal mark" if decimal in example else "separating thousands"
         message = f"In column {quote(name)}, the mark in {quote(example)} was read as {role}."
-        context.doubt(
-            "decimal_guessed", name, f"{message} If not, pass decimal={'.' if decimal == ',' else ','}"
-        )
+        context.doubt("decimal_guessed", name, f"{message} If not, pass decimal={'.' if decimal == ',' else ','}")
     return decimal
 
 
@@ -115,9 +108,7 @@ def date_rule(rule: ColumnRule, cells: Sequence[Any], context: Context) -> Colum
             example = next((text for text, date in ordered.items() if date.day_first != date.month_first), "")
             slashed = bool(re.match(r"\s*\d+/", example or next(iter(ordered))))
             day_first, assumed = context.semicolons or context.decimal == "," or not slashed, ordered == dates
-            message = (
-                f"In column {quote(rule.name)}, {quote(example or next(iter(ordered)))} was read with the"
-            )
+            message = f"In column {quote(rule.name)}, {quote(example or next(iter(ordered)))} was read with the"
             remedy = f"If not, pass day_first={str(not day_first).lower()}."
             context.doubt(
                 "date_order_guessed",

@@ -89,9 +89,7 @@ def _decode(content: bytes, encoding: str) -> bytes:
     except UnicodeError as error:
         before = content[: getattr(error, "start", 0)].decode(encoding, "ignore")
         line = max(before.count("\n"), before.count("\r")) + 1
-        raise InputError(
-            "wrong_encoding", f"Line {line} of the file is not {encoding} text. {_REMEDY}"
-        ) from None
+        raise InputError("wrong_encoding", f"Line {line} of the file is not {encoding} text. {_REMEDY}") from None
 
 
 def _refuse_binary(content: bytes) -> None:

@@ -75,9 +75,7 @@ def _as(rule: ColumnRule, kind: ColumnType) -> ColumnRule:
     return rule.model_copy(update={"type": kind})
 
 
-def _plain_numeric(
-    cells: pa.Array, rule: ColumnRule, kind: ColumnType | None, context: Context
-) -> Typed | None:
+def _plain_numeric(cells: pa.Array, rule: ColumnRule, kind: ColumnType | None, context: Context) -> Typed | None:
     """A column that Arrow alone can read, and whose reading is beyond doubt."""
     is_text = pa.types.is_string(cells.type)
     given = context.options.decimal
@@ -124,20 +122,14 @@ def _are_serial_days(numbers: Floats) -> bool:
 def _has_codes(cells: pa.Array, numbers: Floats) -> bool:
     if pa.types.is_floating(cells.type) or np.any(numbers > np.floor(numbers)):
         return False
-    suspects = (
-        cells.filter(np.abs(numbers) >= EXACT_INTEGERS)
-        if np.nanmax(np.abs(numbers)) >= EXACT_INTEGERS
-        else []
-    )
+    suspects = cells.filter(np.abs(numbers) >= EXACT_INTEGERS) if np.nanmax(np.abs(numbers)) >= EXACT_INTEGERS else []
     if any(is_code(spell(cell.as_py())) for cell in suspects):
         return True
     if not pa.types.is_string(cells.type):
         return False
     # Most cells are too short for a leading zero, or do not start with one.
     longer = cells.filter(pc.greater(pc.binary_length(cells), 1))
-    return bool(
-        pc.match_substring_regex(longer.filter(pc.less(longer, "1")), r"^\s*[+-]?0\d+\s*$").true_count
-    )
+    return bool(pc.match_substring_regex(longer.filter(pc.less(longer, "1")), r"^\s*[+-]?0\d+\s*$").true_count)
 
 
 def _as_told(distinct: Distinct, rule: ColumnRule, context: Context) -> Typed:
@@ -145,9 +137,7 @@ def _as_told(distinct: Distinct, rule: ColumnRule, context: Context) -> Typed:
         rule = (number_rule if rule.type == "numeric" else date_rule)(rule, distinct.cells, context)
     values, faults = distinct.parse(rule)
     if faults and all(value is None for value in values):
-        message = (
-            f"{distinct.describe(rule.name, faults)} No value there is {rule.type}; choose another type."
-        )
+        message = f"{distinct.describe(rule.name, faults)} No value there is {rule.type}; choose another type."
         raise InputError("invalid_value", message, ["type"])
     return _without_strays(distinct, rule, values, faults, context)
 
@@ -169,9 +159,7 @@ def _by_content(distinct: Distinct, rule: ColumnRule, context: Context) -> Typed
         return None
     values, faults = distinct.parse(rule)
     read = [index for index, value in enumerate(values) if value is not None]
-    strays = {
-        index: faults[index] for index in faults if not _PLACEHOLDER.fullmatch(spell(distinct.cells[index]))
-    }
+    strays = {index: faults[index] for index in faults if not _PLACEHOLDER.fullmatch(spell(distinct.cells[index]))}
     good, bad = int(distinct.counts[read].sum()), int(distinct.counts[list(strays)].sum())
     # In a column such as 0, 1, 2, 3+, the word is one more category.
     few = len(read) <= _FEW_VALUES and bad > len(strays)
@@ -222,13 +210,9 @@ def _without_strays(
 
 def _number_labels(distinct: Distinct, rule: ColumnRule, context: Context) -> Typed | None:
     """Categories as JSON numbers, where each is a plain number and that tells them apart as before."""
-    rule = rule.model_copy(
-        update={"labels": "number", "decimal": context.options.decimal or context.decimal or "."}
-    )
+    rule = rule.model_copy(update={"labels": "number", "decimal": context.options.decimal or context.decimal or "."})
     values, faults = distinct.parse(rule)
-    spellings = {
-        spell(cell): value for cell, value in zip(distinct.cells, values, strict=True) if value is not None
-    }
+    spellings = {spell(cell): value for cell, value in zip(distinct.cells, values, strict=True) if value is not None}
     if faults or not spellings or any(map(is_code, spellings)):
         return None
     # 1 and 1.0 are one category, but 1.1 and 1.10 may be two versions.
@@ -243,9 +227,7 @@ def _words(distinct: Distinct, rule: ColumnRule, kind: ColumnType | None, contex
     markers = sorted(absent - BLANKS - set(rule.missing))
     if markers and any(values):
         message = f"In column {quote(rule.name)}, {listing(markers)} was read as missing."
-        context.doubt(
-            "word_as_missing", rule.name, f"{message} If it is a value, pass not_missing={markers[0]}."
-        )
+        context.doubt("word_as_missing", rule.name, f"{message} If it is a value, pass not_missing={markers[0]}.")
     if kind is None and is_prose(values, distinct.counts):
         rule = _as(rule, "text")
     elif kind is None and (merged := merge_cases(values, distinct.counts)):

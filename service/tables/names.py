@@ -43,9 +43,7 @@ def fold(name: str) -> str:
     return _WORD_BREAKS.sub(" ", unicodedata.normalize("NFKC", clean(name)).casefold())
 
 
-def match_names(
-    wanted: Iterable[str], given: Sequence[str], reserved: Collection[str] = ()
-) -> dict[str, int]:
+def match_names(wanted: Iterable[str], given: Sequence[str], reserved: Collection[str] = ()) -> dict[str, int]:
     """The position in `given` of each wanted name that is there, exactly or else loosely and unambiguously.
 
     The names in `reserved` are known to be other columns, so they never match loosely.
@@ -62,13 +60,9 @@ def match_names(
         if len(found) == len(wanted):
             break
         used = set(found.values())
-        spare = {
-            place: key(name) for place, name in enumerate(given) if not (place in used or name in reserved)
-        }
+        spare = {place: key(name) for place, name in enumerate(given) if not (place in used or name in reserved)}
         sought = {name: key(name) for name in wanted if name not in found}
         offers, claims = Counter(spare.values()), Counter(sought.values())
         places = {loose: place for place, loose in spare.items()}
-        found |= {
-            name: places[loose] for name, loose in sought.items() if offers[loose] == claims[loose] == 1
-        }
+        found |= {name: places[loose] for name, loose in sought.items() if offers[loose] == claims[loose] == 1}
     return found

@@ -68,8 +68,7 @@ def _label_profile(rule: ColumnRule, labels: Labels) -> ColumnProfile:
         missing=len(labels.codes) - len(present),
         distinct=int(np.count_nonzero(counts)),
         commonest=[
-            ValueCount(value=_shorten(labels.levels[code]), count=int(counts[code]))
-            for code in _commonest(counts)
+            ValueCount(value=_shorten(labels.levels[code]), count=int(counts[code])) for code in _commonest(counts)
         ],
     )
 
@@ -89,9 +88,7 @@ def _number_profile(rule: ColumnRule, column: pa.Array) -> ColumnProfile:
     counts = edges[1:] - edges[:-1]
     commonest = None
     if len(counts) <= _FEW_NUMBERS:
-        commonest = [
-            ValueCount(value=shown(edges[run]), count=int(counts[run])) for run in _commonest(counts)
-        ]
+        commonest = [ValueCount(value=shown(edges[run]), count=int(counts[run])) for run in _commonest(counts)]
     mean, std = _moments(values) if rule.type == "numeric" else (None, None)
     return ColumnProfile(
         name=rule.name,

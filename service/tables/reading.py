@@ -63,9 +63,7 @@ def _read_raw(path: Path, options: ReadOptions, limits: Limits) -> RawTable:
     else:
         content, encoding = to_utf8(content, options.encoding)
         raw = _read_text(content, options, limits)
-    return replace(
-        raw, read_as=raw.read_as.model_copy(update={"compression": compression, "encoding": encoding})
-    )
+    return replace(raw, read_as=raw.read_as.model_copy(update={"compression": compression, "encoding": encoding}))
 
 
 def _read_text(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
@@ -75,9 +73,7 @@ def _read_text(content: bytes, options: ReadOptions, limits: Limits) -> RawTable
             raw = read_json(content, options, limits)
             "".join(raw.header).encode()
         except UnicodeEncodeError:
-            raise InputError(
-                "invalid_json", "The JSON has a \\u escape that is half of a character."
-            ) from None
+            raise InputError("invalid_json", "The JSON has a \\u escape that is half of a character.") from None
         return raw
     if kind == "arff" or (kind is None and looks_like_arff(content)):
         return read_arff(content, limits)
@@ -103,9 +99,7 @@ def _without_padding(raw: RawTable) -> RawTable:
         kept: Sequence[int] = list(filter(is_used, positions))
     else:
         kept = positions[next(filter(is_used, positions), 0) : next(filter(is_used, positions[::-1]), -1) + 1]
-    return RawTable(
-        [raw.header[index] for index in kept], [raw.columns[index] for index in kept], raw.read_as
-    )
+    return RawTable([raw.header[index] for index in kept], [raw.columns[index] for index in kept], raw.read_as)
 
 
 def _type_columns(raw: RawTable, options: ReadOptions, like: Sequence[ColumnRule]) -> Table:

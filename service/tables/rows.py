@@ -153,9 +153,7 @@ class RowReader:
         for slot, index in enumerate(self._labels):
             seen: dict[Label, int] = {}
             values = self._parse(index, list(map(itemgetter(keys[index]), rows)))
-            codes[:, slot] = [
-                MISSING if value is None else seen.setdefault(value, len(seen)) for value in values
-            ]
+            codes[:, slot] = [MISSING if value is None else seen.setdefault(value, len(seen)) for value in values]
             levels.append(list(seen))
         return Frame(self._columns, numbers, codes, levels)
 
@@ -177,9 +175,7 @@ class RowReader:
         is_plain_text = kinds == {str} and self._plain_text[index] and _PLAIN_TEXT.fullmatch("".join(cells))
         if self._plain[index] and (is_plain_text or kinds <= _NUMBERS_OR_NULL):
             with suppress(OverflowError, ValueError):
-                numbers = np.array(
-                    [float(cell or "nan") for cell in cells] if is_plain_text else cells, np.float64
-                )
+                numbers = np.array([float(cell or "nan") for cell in cells] if is_plain_text else cells, np.float64)
                 if not np.isinf(numbers).any():
                     return numbers
         return np.array(self._parse(index, cells), np.float64)

@@ -89,9 +89,7 @@ def _reread(column: pa.Array, own: ColumnRule, rule: ColumnRule) -> pa.Array:
         remedy = f"guess, but the model's is {quote(rule.decimal)}. Pass decimal=, or {_UPLOAD_ALIKE}."
         raise InputError("ambiguous_number", f"{message} {remedy}")
     if own.unit and rule.unit and own.unit != rule.unit:
-        message = (
-            f"Column {quote(own.name)} is in {quote(own.unit)}, but the model's is in {quote(rule.unit)}."
-        )
+        message = f"Column {quote(own.name)} is in {quote(own.unit)}, but the model's is in {quote(rule.unit)}."
         raise InputError("invalid_value", f"{message} Convert it first.")
     if (own.type, own.labels) == (rule.type, rule.labels) and set(rule.missing) <= set(own.missing):
         return column

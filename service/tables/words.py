@@ -52,7 +52,5 @@ def merge_cases(values: Sequence[Label | None], counts: Ints) -> dict[str, str]:
         if is_word and text in (text.lower(), text.upper(), text.title(), text.capitalize()):
             spellings.setdefault(text.casefold(), Counter())[text] += count
     return {
-        variant: group.most_common(1)[0][0]
-        for group in spellings.values()
-        for variant, _ in group.most_common()[1:]
+        variant: group.most_common(1)[0][0] for group in spellings.values() for variant, _ in group.most_common()[1:]
     }

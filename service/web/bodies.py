@@ -28,18 +28,18 @@ async def read(request: Request, limit: int, remedy: str) -> bytes:
     return b"".join([piece async for piece in stream(request, limit, remedy)])
 
 
-def parse_json(body: bytes, max_depth: int) -> Any:
+def parse_json(body: bytes, max_depth: int | None) -> Any:
     try:
         document = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
         detail = f"The body is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
         raise Unparsable("invalid_json", detail) from None
+    if max_depth is None:
+        return document
     level = [document]
     for _ in range(max_depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return document
-        level = [
-            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
-        ]
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     raise Unparsable("too_deep", f"The JSON is nested more than {max_depth} levels deep.")

@@ -1,5 +1,6 @@
 """Turns whatever a route raises into a problem response."""
 
+import errno
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,8 +39,7 @@ def _fault(error: Mapping[str, Any], body: object) -> Fault:
 def _invalid(error: RequestValidationError) -> Problem:
     faults = [_fault(one, error.body) for one in error.errors()[:5]]
     sentences = [
-        f"{'.'.join(map(str, fault.loc[1:])) or fault.loc[0]}: {fault.message.rstrip('.')}"
-        for fault in faults
+        f"{'.'.join(map(str, fault.loc[1:])) or fault.loc[0]}: {fault.message.rstrip('.')}" for fault in faults
     ]
     return problem(422, "invalid_request", "; ".join(dict.fromkeys(sentences)), faults)
 
@@ -56,6 +56,8 @@ def _describe(request: Request, error: Exception) -> Problem:
             return problem(status, code, f"There is no route {route}. /docs lists the routes.")
         case HTTPException():
             return problem(error.status_code, "bad_request", error.detail)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG | errno.EROFS | errno.EIO):
+            return problem(503, "storage_unavailable", f"The server cannot write to its disk: {error.strerror}.")
         case ClientDisconnect():
             return problem(400, "incomplete_body", "The connection closed before the body was complete.")
     _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
@@ -77,6 +79,7 @@ def install(app: FastAPI) -> None:
         RequestValidationError,
         HTTPException,
         ClientDisconnect,
+        OSError,
         Exception,
     ):
         app.add_exception_handler(kind, respond)

@@ -1,14 +1,15 @@
 """The router that every resource uses: strict about options, lenient about Content-Type."""
 
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
+from fastapi.dependencies.models import Dependant
+from fastapi.openapi.models import Example
 from fastapi.routing import APIRoute
 
 from algorithms.errors import InputError, quote, suggestion
+from algorithms.schema import Schema
 from service.errors import Problem
 from service.web import bodies
 
@@ -26,6 +27,16 @@ _STATUSES = {
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The OpenAPI description of a route's errors."""
     return {status: {"model": Problem, "description": _STATUSES[status]} for status in statuses}
+
+
+def example(value: object) -> dict[str, Example]:
+    """A parameter's example, which /docs fills in. Examples work on a server started with `--demo`."""
+    return {"demo": {"summary": str(value), "value": value}}
+
+
+def examples(values: Mapping[str, object]) -> dict[str, Example]:
+    """A body's examples, by their captions."""
+    return {caption: {"summary": caption, "value": value} for caption, value in values.items()}
 
 
 def refuse_unknown_options(given: Iterable[str], valid: Collection[str]) -> None:
@@ -49,12 +60,18 @@ class _JsonRequest(Request):
         self._json = bodies.parse_json(self._body, settings.max_json_depth)
 
 
+def _option_names(dependant: Dependant) -> list[str]:
+    names: list[str] = []
+    for option in dependant.query_params:
+        kind = option.field_info.annotation
+        names += kind.model_fields if isinstance(kind, type) and issubclass(kind, Schema) else [option.alias]
+    return names + [name for dependency in dependant.dependencies for name in _option_names(dependency)]
+
+
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        options = [
-            field.alias for field in get_flat_params(self.dependant) if isinstance(field.field_info, Query)
-        ]
+        options = _option_names(self.dependant)
 
         async def checked(request: Request) -> Response:
             refuse_unknown_options(request.query_params, options)

@@ -71,9 +71,7 @@ def unpack(content: bytes, limits: Limits) -> tuple[bytes, Compression | None]:
                     _read(gzip.GzipFile(fileobj=io.BytesIO(content)), limits),
                     outermost or "gzip",
                 )
-            elif content.startswith(ZIP) and not workbook_format(
-                archive := zipfile.ZipFile(io.BytesIO(content))
-            ):
+            elif content.startswith(ZIP) and not workbook_format(archive := zipfile.ZipFile(io.BytesIO(content))):
                 member = _only_file(archive)
                 limits.check_bytes(member.file_size)
                 content, outermost = _read(archive.open(member), limits), outermost or "zip"

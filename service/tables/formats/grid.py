@@ -50,9 +50,7 @@ def data_rows(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[An
     if empty:
         warn("empty_rows", f"Rows without any value were left out, at line {listing(empty)}.")
     if others := others + [line for line, _ in notes]:
-        warn(
-            "lines_skipped", f"Comments, notes or repeated headers were left out, at line {listing(others)}."
-        )
+        warn("lines_skipped", f"Comments, notes or repeated headers were left out, at line {listing(others)}.")
 
 
 def _is_aside(cells: Sequence[Any]) -> bool:
@@ -70,26 +68,18 @@ def _is_note(cells: Sequence[Any], width: int, after_gap: bool) -> bool:
     texts = [text for text in map(spell, cells) if text]
     if len(texts) != 1:
         return False
-    return bool(
-        _ROW_COUNT.fullmatch(texts[0]) or (after_gap and " " in texts[0] and any(map(str.isalpha, texts[0])))
-    )
+    return bool(_ROW_COUNT.fullmatch(texts[0]) or (after_gap and " " in texts[0] and any(map(str.isalpha, texts[0]))))
 
 
 def _fit(record: Record, layout: Layout) -> list[Any]:
     """A row that differs from the first only in separators at its end."""
     line, cells = record
     width = layout.width
-    if is_blank(cells[width:]) and (
-        len(cells) >= width or (layout.header and is_blank(layout.header[len(cells) :]))
-    ):
+    if is_blank(cells[width:]) and (len(cells) >= width or (layout.header and is_blank(layout.header[len(cells) :]))):
         return [*cells, *[""] * width][:width]
     count = f"{len(cells)} cell{'s' * (len(cells) != 1)}"
-    message = (
-        f"Line {line} has {count}, starting with {quote(cells[0])}, but line {layout.first_line} has {width}."
-    )
-    remedy = (
-        "Mend it, or quote cells that hold the delimiter. An upload also takes delimiter= and skip_rows=."
-    )
+    message = f"Line {line} has {count}, starting with {quote(cells[0])}, but line {layout.first_line} has {width}."
+    remedy = "Mend it, or quote cells that hold the delimiter. An upload also takes delimiter= and skip_rows=."
     raise RaggedRow("ragged_row", f"{message} {remedy}")
 
 

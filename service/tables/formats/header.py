@@ -106,9 +106,7 @@ def find_layout(sample: Iterable[Record], header: bool | None, *, row_names: boo
         width = len(rows[0].raw) if rows[0].raw[0] == "" else width
     top = _top(rows, width, header)
     if top:
-        message = (
-            f"What stands above line {rows[top].line}, from {quote(' '.join(rows[0].cells).strip())} on,"
-        )
+        message = f"What stands above line {rows[top].line}, from {quote(' '.join(rows[0].cells).strip())} on,"
         warn("title_skipped", f"{message} is not part of the table. Pass skip_rows= to start elsewhere.")
     first, below = rows[top], rows[top + 1 :]
     if header is None:
@@ -123,9 +121,7 @@ def find_layout(sample: Iterable[Record], header: bool | None, *, row_names: boo
         warn("units_row", f"Line {below[0].line} holds units ({units}) and was left out.")
         below = below[1:]
     if not below:
-        raise InputError(
-            "no_rows", "The file has a header but no rows. If that is a row, upload it with header=false."
-        )
+        raise InputError("no_rows", "The file has a header but no rows. If that is a row, upload it with header=false.")
     names = [_NUMPY_PREFIX.sub("", first.cells[0]), *first.cells[1:]]
     return Layout(names, len(names), first.line, below[0].line)
 
@@ -179,9 +175,7 @@ def _is_title(row: _Row, following: _Row, width: int) -> bool:
         return False
     if len(row.raw) == 1 < width:
         return True
-    return (following.filled > 1 and following.after_gap) or (
-        following.filled > 2 and "value" not in following.kinds
-    )
+    return (following.filled > 1 and following.after_gap) or (following.filled > 2 and "value" not in following.kinds)
 
 
 def _typed_columns(row: _Row, below: Sequence[_Row]) -> list[int]:

@@ -37,9 +37,7 @@ def read_json(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
         header, values = _from_items(items if isinstance(first, dict) else list(items), options, limits)
     else:
         header, values = _from_document(first, options, limits)
-    nested = [
-        name for name, column in zip(header, values, strict=True) if {dict, list} & set(map(type, column))
-    ]
+    nested = [name for name, column in zip(header, values, strict=True) if {dict, list} & set(map(type, column))]
     if nested:
         warn("nested_values", f"The lists or objects in {listing(nested)} were kept as JSON text.")
     values.reverse()
@@ -63,9 +61,7 @@ def _documents(text: str) -> Iterator[Any]:
             message = f"The file is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
             raise InputError("invalid_json", f"{message} If it is CSV, pass format=csv.") from None
         except (RecursionError, ValueError):
-            raise InputError(
-                "invalid_json", "The JSON is nested too deeply, or a number is too long."
-            ) from None
+            raise InputError("invalid_json", "The JSON is nested too deeply, or a number is too long.") from None
         yield {} if document is None else document
         position = _skip(_SPACE, text, position)
 
@@ -82,16 +78,12 @@ def _from_document(document: Any, options: ReadOptions, limits: Limits) -> _Colu
         raise InputError("not_a_table", f"The JSON is not a table. {_SHAPES}")
     names, rows = document.get("columns"), document.get("rows", document.get("data"))
     if isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows[:1]):
-        return _from_lists(
-            [name if isinstance(name, str) else json.dumps(name) for name in names], rows, limits
-        )
+        return _from_lists([name if isinstance(name, str) else json.dumps(name) for name in names], rows, limits)
     tables = [key for key, value in document.items() if _is_list_of(value, dict)]
     if not tables and document.keys() & {"rows", "data"} and _is_list_of(rows, list):
         tables = ["rows" if "rows" in document else "data"]
     if len(tables) > 1:
-        raise InputError(
-            "not_a_table", f"The JSON holds several tables, {listing(tables)}. Send one of them."
-        )
+        raise InputError("not_a_table", f"The JSON holds several tables, {listing(tables)}. Send one of them.")
     if tables:
         if others := [key for key in document if key != tables[0]]:
             warn("fields_ignored", f"The table is in {quote(tables[0])}, so {listing(others)} were ignored.")
@@ -139,9 +131,7 @@ def _from_lists(names: list[str], rows: list[Any], limits: Limits) -> _Columns:
     for index, row in enumerate(rows):
         if not isinstance(row, list) or len(row) != len(names):
             found = f"has {len(row)} values" if isinstance(row, list) else "is not a list"
-            message = (
-                f"Row {index + 1} {found}, but there are {len(names)} columns. Send null for a missing value."
-            )
+            message = f"Row {index + 1} {found}, but there are {len(names)} columns. Send null for a missing value."
             raise InputError("ragged_row", message, ["rows", index])
     return names, [[row[position] for row in rows] for position in range(len(names))]
 

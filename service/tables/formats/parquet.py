@@ -19,9 +19,7 @@ def read_foreign_parquet(content: bytes, limits: Limits) -> RawTable:
         table = _read_within(content, limits)
         if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
             warn("nested_values", f"The lists or structs in {listing(nested)} were kept as JSON text.")
-        columns = [
-            _simplify(name, column) for name, column in zip(table.column_names, table.columns, strict=True)
-        ]
+        columns = [_simplify(name, column) for name, column in zip(table.column_names, table.columns, strict=True)]
     except InputError:
         raise
     except (pa.ArrowNotImplementedError, OSError, OverflowError, TypeError, ValueError) as error:
@@ -84,9 +82,7 @@ def _simplify(name: str, column: Any) -> Any:
         # By way of text, a float32 0.1 becomes 0.1 and not 0.10000000149.
         return column.cast(pa.string())
     except pa.ArrowInvalid:
-        raise InputError(
-            "invalid_value", f"Column {quote(name)} holds bytes, not text. Leave it out."
-        ) from None
+        raise InputError("invalid_value", f"Column {quote(name)} holds bytes, not text. Leave it out.") from None
 
 
 def _own_rules(table: pa.Table) -> dict[int, ColumnRule]:

@@ -78,9 +78,7 @@ def value_column(values: Sequence[Any]) -> pa.Array:
     if 2 * len(words) > len(values) and not any(map(read_number, words)):
         return pa.array([_as_text(value) for value in values], pa.string())
     has_commas = any(number and number.point is None for number in map(read_number, words))
-    texts = [
-        _as_number(value, has_commas) if isinstance(value, float) else _as_text(value) for value in values
-    ]
+    texts = [_as_number(value, has_commas) if isinstance(value, float) else _as_text(value) for value in values]
     return pa.array(texts, pa.string())
 
 

@@ -48,9 +48,7 @@ def _load(content: bytes, wanted: str | None, limits: Limits) -> tuple[str, list
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             sheet = _guess_sheet(book) if wanted is None else _named_sheet(book, wanted)
             if sheet.end is None:
-                raise InputError(
-                    "no_rows", f"Sheet {quote(sheet.name)} is empty. Choose another with sheet=."
-                )
+                raise InputError("no_rows", f"Sheet {quote(sheet.name)} is empty. Choose another with sheet=.")
             limits.check_shape(sheet.end[0] + 1, sheet.end[1] + 1)
             return sheet.name, sheet.to_python(skip_empty_area=False)
     except InputError:
@@ -60,9 +58,7 @@ def _load(content: bytes, wanted: str | None, limits: Limits) -> tuple[str, list
         is_panic = type(error).__name__ == "PanicException"
         if not (is_panic or isinstance(error, CalamineError | OSError | OverflowError | ValueError)):
             raise
-        message = (
-            f"The workbook is damaged or has a password ({quote(str(error))}). Save it again, or as CSV."
-        )
+        message = f"The workbook is damaged or has a password ({quote(str(error))}). Save it again, or as CSV."
         raise InputError("unreadable_file", message) from None
 
 
@@ -85,9 +81,7 @@ def _guess_sheet(book: CalamineWorkbook) -> CalamineSheet:
     ]
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
-        raise InputError(
-            "no_rows", "The workbook's sheets are empty or hidden. Name a hidden one with sheet=."
-        )
+        raise InputError("no_rows", "The workbook's sheets are empty or hidden. Name a hidden one with sheet=.")
     candidates = [sheet for sheet in sheets if sheet.width > 1] or sheets
     least = _NOTES_SHARE * max(sheet.height * sheet.width for sheet in candidates)
     chosen = next(sheet for sheet in candidates if sheet.height * sheet.width >= least)

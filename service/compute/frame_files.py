@@ -1,0 +1,54 @@
+"""A frame as a folder of files that a unit maps into memory, rather than receives through a pipe."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from algorithms.features.frame import Column, Frame
+from algorithms.schema import Label
+
+LAYOUT = 1
+"""Part of the cache's keys, so that a release which changes these files passes over older ones."""
+
+
+def write_frame(frame: Frame, folder: Path) -> None:
+    np.save(folder / "numbers.npy", frame.numbers)
+    np.save(folder / "codes.npy", frame.codes)
+    with zipfile.ZipFile(folder / "labels.zip", "w") as archive:
+        archive.writestr("columns", orjson.dumps(dict(frame.columns)))
+        for slot, levels in enumerate(frame.levels):
+            archive.writestr(str(slot), orjson.dumps(levels))
+
+
+class _Levels(Sequence[Sequence[Label]]):
+    """Reads a column's levels when they are first wanted; a text column's are as large as the column."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._read: dict[int, list[Label]] = {}
+
+    def __len__(self) -> int:
+        return len(self._archive.filelist) - 1
+
+    def __getitem__(self, slot: Any) -> Any:
+        if slot not in self._read:
+            self._read[slot] = orjson.loads(self._archive.read(str(range(len(self))[slot])))
+        return self._read[slot]
+
+
+@dataclass(frozen=True)
+class FrameFiles:
+    """A picklable `Source`."""
+
+    folder: Path
+
+    def __call__(self) -> Frame:
+        archive = zipfile.ZipFile(self.folder / "labels.zip")
+        columns = {name: Column(**column) for name, column in orjson.loads(archive.read("columns")).items()}
+        numbers, codes = (np.load(self.folder / name, mmap_mode="r") for name in ("numbers.npy", "codes.npy"))
+        return Frame(columns, np.asarray(numbers), np.asarray(codes), _Levels(archive))

@@ -1,0 +1,98 @@
+"""Large values in the database, in chunks, so that no transaction is long.
+
+A blob is written unowned, published in the transaction that stores its owner, and unlinked in the one that
+deletes its owner. Whatever stays unowned past its `keep_until` is swept, a crash's leftovers included.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from typing import BinaryIO
+
+from sqlalchemy import delete, insert, select, update
+from sqlalchemy.orm import Session
+
+from service.errors import Unavailable
+from service.store.database import Database
+from service.store.records import BlobRecord, ChunkRecord, Now
+
+CHUNK_BYTES = 1 << 20
+GRACE_SECONDS = 60.0
+"""How long an unowned blob is spared. A writer or a reader asks again before that runs out."""
+
+_SWEEP_CHUNKS = 16
+
+
+def _spare(session: Session, blob_id: str) -> bool:
+    """Extends an unowned blob's life, unless the sweep may have begun on it."""
+    unexpired = update(BlobRecord).where(BlobRecord.id == blob_id, BlobRecord.keep_until >= Now())
+    return session.scalar(unexpired.values(keep_until=Now() + GRACE_SECONDS).returning(BlobRecord.id)) is not None
+
+
+def _swept() -> Unavailable:
+    return Unavailable("blob_expired", "The data was deleted, or storage stalled for too long. Try again.")
+
+
+def write(database: Database, source: BinaryIO) -> str:
+    """Stores the rest of `source` as an unowned blob, and gives its id."""
+    blob_id, start = secrets.token_hex(12), source.tell()
+    size = source.seek(0, 2) - start
+    source.seek(start)
+    for number in range(max(1, -(-size // CHUNK_BYTES))):
+        data = source.read(CHUNK_BYTES)
+        with database.write() as session:
+            if number == 0:
+                session.execute(insert(BlobRecord).values(id=blob_id, size=size, keep_until=Now() + GRACE_SECONDS))
+            elif not _spare(session, blob_id):
+                raise _swept()
+            session.execute(insert(ChunkRecord).values(blob_id=blob_id, number=number, data=data))
+    return blob_id
+
+
+def publish(session: Session, blob_id: str) -> None:
+    if not _spare(session, blob_id):
+        raise _swept()
+    session.execute(update(BlobRecord).where(BlobRecord.id == blob_id).values(keep_until=None))
+
+
+def unlink(session: Session, blob_id: str) -> None:
+    session.execute(update(BlobRecord).where(BlobRecord.id == blob_id).values(keep_until=Now() + GRACE_SECONDS))
+
+
+def read(database: Database, blob_id: str) -> Iterator[bytes]:
+    """The whole blob, or `Unavailable`; never a part of it in silence."""
+    with database.read() as session:
+        remaining = session.scalar(select(BlobRecord.size).where(BlobRecord.id == blob_id))
+    if remaining is None:
+        raise _swept()
+    spared_at = time.monotonic()
+    for number in count():
+        if remaining <= 0:
+            return
+        if time.monotonic() - spared_at > GRACE_SECONDS / 3:
+            spared_at = time.monotonic()
+            with suppress(Unavailable), database.write() as session:
+                _spare(session, blob_id)
+        with database.read() as session:
+            data = session.scalar(select(ChunkRecord.data).filter_by(blob_id=blob_id, number=number))
+        if data is None:
+            raise _swept()
+        remaining -= len(data)
+        yield data
+
+
+def sweep_some(database: Database) -> bool:
+    """Deletes a few chunks of an expired blob, and says whether there was one."""
+    expired = select(BlobRecord.id).where(BlobRecord.keep_until < Now()).limit(1)
+    with database.read() as session:
+        if session.scalar(expired) is None:
+            return False
+    with database.write() as session:
+        blob_id = session.scalar(expired)
+        numbers = session.scalars(select(ChunkRecord.number).filter_by(blob_id=blob_id).limit(_SWEEP_CHUNKS)).all()
+        session.execute(delete(ChunkRecord).where(ChunkRecord.blob_id == blob_id, ChunkRecord.number.in_(numbers)))
+        if len(numbers) < _SWEEP_CHUNKS:
+            session.execute(delete(BlobRecord).where(BlobRecord.id == blob_id))
+    return True

@@ -1,0 +1,176 @@
+"""The tables. A change here needs a migration; a test holds the two equal.
+
+Times are seconds since 1970 on the database's clock, which all processes share. `seq` orders lists and is
+never reused.
+"""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.sql.expression import FunctionElement
+
+from algorithms.schema import Json
+
+_NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Now(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(element: Now, compiler: object, **options: object) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+class Record(DeclarativeBase):
+    # Alembic can alter only a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {float: Double, Json: JSON(none_as_null=True), list[Any]: JSON}  # noqa: RUF012
+
+
+class BlobRecord(Record):
+    __tablename__ = "blobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    keep_until: Mapped[float | None] = mapped_column(index=True)
+    """Null while a dataset or a version owns the blob. Otherwise the sweep may take it after this."""
+
+
+class ChunkRecord(Record):
+    __tablename__ = "blob_chunks"
+
+    blob_id: Mapped[str] = mapped_column(ForeignKey("blobs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class DatasetRecord(Record):
+    __tablename__ = "datasets"
+    __table_args__ = _NEVER_REUSE_IDS
+
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str] = mapped_column(index=True)
+    blob_id: Mapped[str] = mapped_column(ForeignKey("blobs.id"), index=True)
+    content: Mapped[str]
+    """A digest of the values, the same however the file was saved or sorted."""
+    rules: Mapped[list[Any]]
+    document: Mapped[Json]
+    """The dataset as the API shows it."""
+
+
+class JobRecord(Record):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "status", "seq"), _NEVER_REUSE_IDS)
+
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[str]
+    status: Mapped[str]
+    fraction: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    """Raised by each claim. A worker may write only under the number that it claimed."""
+    crashes: Mapped[int] = mapped_column(default=0)
+    """Deaths of the job's own child processes. Restarts of the worker do not count."""
+    worker_id: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    request_digest: Mapped[str | None]
+    created_at: Mapped[float] = mapped_column(default=Now())
+    started_at: Mapped[float | None]
+    finished_at: Mapped[float | None]
+    error: Mapped[Json | None]
+    result: Mapped[Json | None]
+    payload: Mapped[Json] = mapped_column(deferred=True)
+
+
+class JobInputRecord(Record):
+    """Something that a job needs, which may not be deleted until the job has ended."""
+
+    __tablename__ = "job_inputs"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    input_id: Mapped[str] = mapped_column(primary_key=True, index=True)
+
+
+class WorkerRecord(Record):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    alive_until: Mapped[float]
+
+
+class ModelRecord(Record):
+    """Outlives its versions, so that their numbers are never given again."""
+
+    __tablename__ = "models"
+    __table_args__ = _NEVER_REUSE_IDS
+
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    last_number: Mapped[int]
+
+
+class VersionRecord(Record):
+    __tablename__ = "versions"
+    __table_args__ = (UniqueConstraint("model", "number"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"))
+    number: Mapped[int]
+    blob_id: Mapped[str] = mapped_column(ForeignKey("blobs.id"), index=True)
+    fingerprint: Mapped[str]
+    """Its name in the ledger of holdout uses."""
+    document: Mapped[Json] = mapped_column(deferred=True)
+    """The version as the API shows it."""
+
+
+class AliasRecord(Record):
+    __tablename__ = "aliases"
+
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(ForeignKey("versions.id"), index=True)
+
+    version: Mapped[VersionRecord] = relationship(lazy="joined")
+
+
+class AliasMoveRecord(Record):
+    __tablename__ = "alias_moves"
+    __table_args__ = (Index(None, "model", "alias"), _NEVER_REUSE_IDS)
+
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"))
+    alias: Mapped[str]
+    number: Mapped[int | None]
+    """Null when the alias was removed."""
+    moved_at: Mapped[float] = mapped_column(default=Now())
+
+
+class UseRecord(Record):
+    """A model that was scored on some rows of a table. It outlives the table and the model."""
+
+    __tablename__ = "holdout_uses"
+
+    ledger: Mapped[str] = mapped_column(primary_key=True)
+    """Names the table's content and the target."""
+    fingerprint: Mapped[str] = mapped_column(primary_key=True)
+    holdout: Mapped[str] = mapped_column(primary_key=True)
+    """Names a set of held-out rows; empty for none."""
+    inside: Mapped[bool] = mapped_column(primary_key=True)
+    """Whether the rows scored were that holdout's, or all the others."""
+    number: Mapped[int | None]
+    """The j of its certificate, if it has one."""

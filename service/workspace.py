@@ -1,0 +1,51 @@
+"""The scratch folder and the budget of one request or job."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, ParamSpec, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends
+
+from service.compute.pool import Budget
+from service.resources import Resources, Shared
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Each may occupy a child process and a job's worth of memory. Quick requests have threads of their own.
+_heavy_requests = CapacityLimiter(4)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    resources: Resources
+    folder: Path
+    budget: Budget
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Calls a module-level function in a child process, where it can neither hold the GIL nor exhaust memory."""
+        return self.resources.pool.call(partial(function, *args, **kwargs), self.budget)
+
+
+@contextmanager
+def open_workspace(resources: Resources) -> Iterator[Workspace]:
+    with resources.home.scratch() as folder:
+        yield Workspace(resources, folder, resources.budget())
+
+
+def _request_workspace(resources: Shared) -> Iterator[Workspace]:
+    with open_workspace(resources) as workspace:
+        yield workspace
+
+
+Scratch = Annotated[Workspace, Depends(_request_workspace)]
+"""How a route asks for a workspace, which lasts until the response has been sent."""
+
+
+async def run_heavy(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs the slow part of a request on a thread, a bounded number at once."""
+    return await to_thread.run_sync(partial(function, *args, **kwargs), limiter=_heavy_requests)
