@@ -5,10 +5,17 @@ import pytest
 from hypothesis import settings
 
 from algorithms.numerics.threads import use_threads
+from algorithms.warmup import compile_all
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 use_threads(2)
+
+
+def pytest_sessionstart(session):
+    """Compiles the kernels once, before parallel workers and servers each try to."""
+    if not hasattr(session.config, "workerinput"):
+        compile_all()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,26 @@
+"""The `boundwise` command."""
+
+from typing import Annotated
+
+import typer
+
+from boundwise import __version__
+from boundwise.cli import server
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(server.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"boundwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Classical machine learning over HTTP, in which every model says how wrong it can be."""

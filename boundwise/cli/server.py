@@ -1,0 +1,90 @@
+"""The commands that run the service. Each imports it as it starts, so that the other commands start fast."""
+
+# ruff: noqa: PLC0415
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from service.settings import Settings
+
+commands = typer.Typer()
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="Where the database is kept.", envvar="BOUNDWISE_DATA_DIR", show_default="./boundwise-data"),
+]
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"boundwise: {message}", err=True)
+    raise typer.Exit(1)
+
+
+@contextmanager
+def _configured(data_dir: Path | None) -> Iterator["Settings"]:
+    """Gives the settings, and reports what goes wrong in one line."""
+    from pydantic import ValidationError
+
+    from algorithms.errors import InputError
+    from service.errors import ServiceError
+    from service.settings import Settings
+
+    try:
+        settings = Settings() if data_dir is None else Settings(data_dir=data_dir)
+    except ValidationError as error:
+        _fail("; ".join(f"BOUNDWISE_{str(one['loc'][0]).upper()}: {one['msg']}" for one in error.errors()))
+    try:
+        yield settings
+    except (InputError, ServiceError, OSError) as error:
+        _fail(str(error))
+    except KeyboardInterrupt:
+        pass
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.", envvar="BOUNDWISE_HOST")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The port.", envvar="BOUNDWISE_PORT", min=0, max=65535)] = 8000,
+    data_dir: DataDir = None,
+    demo: Annotated[
+        bool,
+        typer.Option("--demo", help="Load the penguins sample and train on it.", envvar="BOUNDWISE_DEMO"),
+    ] = False,
+    no_worker: Annotated[
+        bool,
+        typer.Option("--no-worker", help="Leave jobs to `boundwise worker`.", envvar="BOUNDWISE_NO_WORKER"),
+    ] = False,
+    no_auth: Annotated[
+        bool,
+        typer.Option("--no-auth", help="Listen beyond loopback, open to all.", envvar="BOUNDWISE_NO_AUTH"),
+    ] = False,
+) -> None:
+    """Run the API and a worker. The database is created or migrated first."""
+    with _configured(data_dir) as settings:
+        from service import server
+
+        server.serve(settings, host, port, with_worker=not no_worker, with_demo=demo, exposed=no_auth)
+
+
+@commands.command()
+def worker(data_dir: DataDir = None) -> None:
+    """Run a worker alone, beside `boundwise serve --no-worker`."""
+    with _configured(data_dir) as settings:
+        from service import server
+
+        server.work(settings)
+
+
+@commands.command()
+def migrate(data_dir: DataDir = None) -> None:
+    """Create the database, or bring it to this release's schema."""
+    with _configured(data_dir) as settings:
+        from service.resources import open_database
+
+        with open_database(settings) as database:
+            typer.echo(f"{database.path} is up to date.")

@@ -1,0 +1,97 @@
+"""A recipe bound to stored datasets: checked when its job is accepted, and planned again when it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Tag
+from sqlalchemy.orm import Session
+
+from algorithms.errors import Notice, Notices
+from algorithms.evaluation.candidates import Limits
+from algorithms.evaluation.plan import Plan, Purpose, Tables, make_plan
+from algorithms.evaluation.recipe import Holdout, Recipe
+from algorithms.schema import Json
+from service.datasets.handles import Handle, find_named_in
+from service.datasets.operations import Draft
+from service.datasets.schemas import Rows
+from service.jobs.attempt import Task
+from service.jobs.schemas import TimeLimit
+from service.jobs.submission import Prepared
+from service.workspace import Workspace
+
+
+def _form_of(dataset: Any) -> str:
+    return "a table" if isinstance(dataset, dict | Rows) else "a name"
+
+
+class RecipeRequest(Recipe, TimeLimit):
+    """A dataset, and how to train and judge a model on it."""
+
+    dataset: Annotated[Annotated[str, Tag("a name")] | Annotated[Rows, Tag("a table")], Discriminator(_form_of)]
+    """An id or a name, or a small table typed in place, which is stored as a dataset."""
+
+
+def _plan(workspace: Workspace, recipe: Recipe, dataset: Handle, purpose: Purpose) -> tuple[Plan, Handle | None]:
+    settings, source = workspace.resources.settings, dataset.frame(workspace)
+    limits, tables = (
+        Limits(settings.max_candidates, settings.job_memory_bytes),
+        Tables(source, None, dataset.parse),
+    )
+    if recipe.holdout is None or recipe.holdout.dataset is None:
+        return make_plan(recipe, tables, purpose, limits), None
+    other = Handle.named_in(workspace, recipe.holdout.dataset, "holdout", "dataset")
+    # The other table need hold only the columns that the model will use, which a first plan tells.
+    with Notices():
+        first = make_plan(recipe.model_copy(update={"holdout": None, "require": []}), tables, purpose, limits)
+    used = {*(first.recipe.features or ()), *recipe.targets, recipe.group}
+    held = other.frame(workspace, [rule for rule in dataset.rules if rule.name in used])
+    pinned = recipe.model_copy(update={"holdout": Holdout(dataset=other.id)})
+    return make_plan(pinned, Tables(source, held, dataset.parse), purpose, limits), other
+
+
+def prepare(
+    workspace: Workspace, request: RecipeRequest, purpose: Purpose, /, **payload: object
+) -> tuple[Plan, Prepared]:
+    """Refuses what can be refused now. The job's payload is the resolved recipe, its warnings and `payload`."""
+    draft = None
+    if isinstance(request.dataset, str):
+        dataset = Handle.named_in(workspace, request.dataset, "dataset")
+    else:
+        draft = Draft.typed_in(workspace, request.dataset)
+        dataset = draft.handle
+    with Notices() as notices:
+        plan, holdout = _plan(workspace, request, dataset, purpose)
+    inputs = [one.id for one in (dataset, holdout) if one is not None]
+    written = draft and draft.write(workspace.resources)
+
+    def pin(session: Session) -> Sequence[str]:
+        if written:
+            written.publish(session)
+        return [find_named_in(session, dataset_id, "dataset").id for dataset_id in inputs]
+
+    recipe = plan.recipe.model_copy(update={"dataset": dataset.id}).model_dump(mode="json")
+    return plan, Prepared({"recipe": recipe, "warnings": notices, **payload}, pin)
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An accepted recipe, ready to run."""
+
+    plan: Plan
+    dataset: Handle
+    holdout: Handle | None
+    """Where the holdout is another dataset."""
+    warnings: list[Notice]
+    """From when the recipe was resolved."""
+
+    @classmethod
+    def of(cls, task: Task, purpose: Purpose) -> Self:
+        resolved: Json = task.payload["recipe"]
+        recipe = Recipe.model_validate(
+            {field: resolved[field] for field in resolved.keys() & Recipe.model_fields.keys()}
+        )
+        dataset = Handle.named_in(task.workspace, resolved["dataset"], "dataset")
+        with Notices():
+            plan, holdout = _plan(task.workspace, recipe, dataset, purpose)
+        return cls(plan, dataset, holdout, [Notice(**notice) for notice in task.payload["warnings"]])

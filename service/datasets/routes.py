@@ -1,0 +1,136 @@
+"""Uploading, reading and deleting datasets."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.responses import FileResponse
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from algorithms.schema import Json
+from service.datasets import operations, units
+from service.datasets.handles import Handle, find
+from service.datasets.operations import Draft
+from service.datasets.receiving import receive_file
+from service.datasets.schemas import Dataset, DatasetPage, FileFormat, RowRange, Rows, UploadOptions
+from service.names import check_name, dataset_name_for, demo_id
+from service.resources import Shared
+from service.store.records import DatasetRecord
+from service.tables.schemas import ReadOptions
+from service.web.answers import Paging, json_response, page_of
+from service.web.routing import example, problems, router
+from service.workspace import Scratch, run_heavy
+
+routes = router("Datasets")
+
+_BINARY = {"type": "string", "format": "binary"}
+_UPLOAD: Json = {
+    "required": True,
+    "content": {
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "city,rain,coastal\nLisbon,726,true\nMadrid,436,false\n",
+        },
+        "multipart/form-data": {"schema": {"type": "object", "required": ["file"], "properties": {"file": _BINARY}}},
+        "application/octet-stream": {"schema": _BINARY},
+    },
+}
+_MEDIA_TYPES: dict[FileFormat, str] = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+Reference = Annotated[
+    str,
+    Path(description="An id, or a name, which means its newest upload.", openapi_examples=example("penguins")),
+]
+
+
+def _handle(resources: Shared, dataset: Reference) -> Handle:
+    with resources.database.read() as session:
+        return Handle.of(find(session, dataset))
+
+
+Stored = Annotated[Handle, Depends(_handle)]
+
+
+@routes.post(
+    "/v1/datasets",
+    status_code=201,
+    response_model=Dataset,
+    responses=problems(413, 503),
+    openapi_extra={"requestBody": _UPLOAD},
+)
+async def upload_dataset(request: Request, workspace: Scratch, options: Annotated[UploadOptions, Query()]) -> Response:
+    """Stores a table, sent as the body or as a form's `file`.
+
+    CSV, TSV, aligned text, JSON, JSON Lines, Parquet, xlsx, xls, ods and ARFF are told apart by content,
+    gzipped or zipped too. The answer says how the file was read, and the options override each guess.
+    """
+    resources, upload = workspace.resources, workspace.folder / "upload"
+    if options.name is not None:
+        check_name(options.name, "dataset")
+    like = []
+    if options.like is not None:
+        like = (await run_in_threadpool(Handle.named_in, workspace, options.like, "query", "like")).rules
+    filename = await receive_file(request, upload, resources.settings.max_upload_bytes)
+    name = options.name or dataset_name_for(filename)
+    reading = ReadOptions.model_validate(options.model_dump(exclude={"name", "like"}))
+    document = await run_heavy(lambda: Draft.read(workspace, upload, name, reading, like).store(resources))
+    return json_response(
+        document, 201, {"Location": f"{request.scope.get('root_path', '')}/v1/datasets/{document['id']}"}
+    )
+
+
+@routes.get("/v1/datasets", response_model=DatasetPage, responses=problems(503))
+def list_datasets(resources: Shared, options: Paging) -> Response:
+    """Lists datasets, newest first."""
+    with resources.database.read() as session:
+        return json_response(
+            page_of(session, select(DatasetRecord), DatasetRecord.seq, options, lambda one: one.document)
+        )
+
+
+@routes.get("/v1/datasets/{dataset}", response_model=Dataset, responses=problems(404, 503))
+def get_dataset(resources: Shared, dataset: Reference) -> Response:
+    """Shows a dataset's columns and how its file was read."""
+    with resources.database.read() as session:
+        return json_response(find(session, dataset).document)
+
+
+@routes.get("/v1/datasets/{dataset}/rows", response_model=Rows, responses=problems(404, 503))
+async def get_dataset_rows(workspace: Scratch, handle: Stored, rows: Annotated[RowRange, Query()]) -> Response:
+    """Shows some rows as they were understood."""
+
+    def read() -> bytes:
+        columns = [rule.name for rule in handle.rules]
+        return workspace.call(units.rows_as_json, handle.parquet(workspace), columns, rows.offset, rows.limit)
+
+    return Response(await run_heavy(read), media_type="application/json")
+
+
+@routes.get(
+    "/v1/datasets/{dataset}/file",
+    response_class=FileResponse,
+    responses={
+        200: {"content": {kind: {"schema": _BINARY} for kind in _MEDIA_TYPES.values()}},
+        **problems(404, 503),
+    },
+)
+async def download_dataset(
+    workspace: Scratch,
+    handle: Stored,
+    format: Annotated[FileFormat, Query(description="The file's format.")] = "csv",
+) -> Response:
+    """Downloads the whole table. In CSV, text that a spreadsheet would run as a formula gets a leading `'`."""
+    path = parquet = await run_heavy(handle.parquet, workspace)
+    if format == "csv":
+        path = workspace.folder / "table.csv"
+        await run_heavy(lambda: workspace.call(units.make_csv, parquet, path))
+    return FileResponse(path, media_type=_MEDIA_TYPES[format], filename=f"{handle.name}.{format}")
+
+
+@routes.delete("/v1/datasets/{dataset}", status_code=204, responses=problems(404, 409, 503))
+def delete_dataset(
+    resources: Shared,
+    dataset: Annotated[str, Path(description="The dataset's id.", openapi_examples=example(demo_id("ds")))],
+) -> None:
+    """Deletes a dataset, unless a job needs it. Models that were trained on it keep working."""
+    operations.delete(resources, dataset)

@@ -1,0 +1,65 @@
+"""Datasets as the API takes and shows them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from algorithms.errors import Notice
+from algorithms.schema import Label, Schema
+from service.tables.schemas import ColumnProfile, ReadAs, ReadOptions
+from service.web.answers import Page
+
+
+class UploadOptions(ReadOptions):
+    name: str | None = None
+    """What to call the dataset. By default the file's name without its extension, or else `dataset`."""
+    like: str | None = None
+    """An earlier dataset, whose columns' types and reading rules this one should share."""
+
+
+class Dataset(Schema):
+    """An uploaded table. It never changes."""
+
+    id: str
+    """Names this upload for good."""
+    name: str
+    """Names the newest upload that has it."""
+    rows: int
+    """How many rows it has."""
+    columns: list[ColumnProfile]
+    """Each column's type and summary."""
+    read_as: ReadAs | None
+    """How the file was read; each guess has an option that overrides it. `null` if a job made the table."""
+    sha256: str
+    """Of the file as it was sent."""
+    warnings: list[Notice]
+    """What was guessed, left out or looks odd."""
+    created_at: datetime
+    """When it was stored."""
+
+
+class DatasetPage(Page):
+    """A page of datasets."""
+
+    items: list[Dataset]
+    """The datasets, newest first."""
+
+
+class Rows(Schema):
+    """A small table."""
+
+    columns: list[str]
+    """The columns' names."""
+    rows: list[list[Label | None]]
+    """Each row's values, with `null` for a missing one."""
+
+
+class RowRange(Schema):
+    offset: Annotated[int, Field(ge=0, le=10**12)] = 0
+    """How many rows to skip."""
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """The most rows to return."""
+
+
+FileFormat = Literal["csv", "parquet"]

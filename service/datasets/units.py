@@ -1,0 +1,91 @@
+"""The work on tables that runs in a child process. It passes files, so that no table crosses a pipe."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from algorithms.errors import Notices
+from algorithms.features.hashing import row_hashes
+from algorithms.schema import Json
+from service.compute.frame_files import write_frame
+from service.tables.files import page, read_parquet, write_csv, write_parquet
+from service.tables.profile import profile
+from service.tables.reading import read_file
+from service.tables.schemas import ColumnRule, ReadOptions
+from service.tables.table import Table, conform, to_frame
+
+PARQUET = "table.parquet"
+
+
+@dataclass(frozen=True)
+class Digest:
+    """What is kept of a table beside its Parquet file."""
+
+    rules: list[ColumnRule]
+    content: str
+    description: Json
+    """The fields of a `Dataset` that follow from the table."""
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Where a new table's two forms are written."""
+
+    parquet: Path
+    frame: Path
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_table(table: Table, folders: Folders) -> Digest:
+    write_parquet(table, folders.parquet / PARQUET)
+    frame = to_frame(table)
+    write_frame(frame, folders.frame)
+    with Notices() as notices:
+        columns = [column.model_dump(mode="json") for column in profile(table, frame)]
+    content = hashlib.sha256(np.sort(row_hashes(frame, list(frame.columns))).data).hexdigest()
+    description = {
+        "rows": len(frame),
+        "columns": columns,
+        "read_as": None,
+        "sha256": _sha256(folders.parquet / PARQUET),
+        "warnings": notices,
+    }
+    return Digest(table.rules, content, description)
+
+
+def ingest(
+    upload: Path,
+    options: ReadOptions,
+    like: Sequence[ColumnRule],
+    max_bytes: int,
+    max_columns: int,
+    folders: Folders,
+) -> Digest:
+    with Notices() as notices:
+        table, read_as = read_file(upload, options, max_bytes=max_bytes, max_columns=max_columns, like=like)
+    digest = write_table(table, folders)
+    notices += digest.description["warnings"]
+    digest.description.update(read_as=read_as.model_dump(mode="json"), sha256=_sha256(upload), warnings=notices)
+    return digest
+
+
+def make_frame(parquet: Path, rules: Sequence[ColumnRule] | None, folder: Path) -> None:
+    """The whole table as it was read, or the columns of `rules` as those read them."""
+    table = read_parquet(parquet)
+    write_frame(to_frame(table) if rules is None else conform(table, rules), folder)
+
+
+def make_csv(parquet: Path, destination: Path) -> None:
+    write_csv(read_parquet(parquet), destination)
+
+
+def rows_as_json(parquet: Path, columns: list[str], offset: int, limit: int) -> bytes:
+    return orjson.dumps({"columns": columns, "rows": page(parquet, offset, limit)})

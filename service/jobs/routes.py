@@ -1,0 +1,46 @@
+"""Looking at jobs, and cancelling them."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import Field, create_model
+from sqlalchemy import select
+
+from service.jobs import queue
+from service.jobs.schemas import JobFilter
+from service.jobs.submission import Wait, read_job, wait_for
+from service.names import demo_id
+from service.resources import Shared
+from service.store.records import JobRecord
+from service.web.answers import Page, json_response, page_of
+from service.web.routing import example, problems, router
+
+JobId = Annotated[str, Path(alias="id", description="The job's id.", openapi_examples=example(demo_id("job")))]
+
+
+def job_routes(any_job: Any) -> APIRouter:
+    """`any_job` is the union of all kinds of job, which the queue itself does not know."""
+    routes = router("Jobs")
+    items = (list[any_job], Field(description="The jobs, newest first."))
+    job_page = create_model("JobPage", __base__=Page, __doc__="A page of jobs.", items=items)
+
+    @routes.get("/v1/jobs", response_model=job_page, responses=problems(503))
+    def list_jobs(resources: Shared, options: Annotated[JobFilter, Query()]) -> Response:
+        """Lists jobs, newest first."""
+        query = select(JobRecord) if options.status is None else select(JobRecord).filter_by(status=options.status)
+        with resources.database.read() as session:
+            return json_response(page_of(session, query, JobRecord.seq, options, queue.describe))
+
+    @routes.get("/v1/jobs/{id}", response_model=any_job, responses=problems(404, 503))
+    async def get_job(resources: Shared, job_id: JobId, wait: Wait = 0) -> Response:
+        """Shows a job's progress and, once it has ended, its result or error."""
+        return json_response(await wait_for(resources, job_id, wait))
+
+    @routes.post("/v1/jobs/{id}/cancel", response_model=any_job, responses=problems(404, 503))
+    def cancel_job(resources: Shared, job_id: JobId) -> Response:
+        """Stops a job and kills its processes. One that has already ended is returned as it is."""
+        with resources.database.write() as session:
+            queue.cancel(session, queue.find(session, job_id).id)
+        return json_response(read_job(resources, job_id))
+
+    return routes

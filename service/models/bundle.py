@@ -1,0 +1,69 @@
+"""Everything that a version needs in order to predict and to be certified, as one model file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from algorithms.base import Capability
+from algorithms.evaluation.training import Findings
+from algorithms.numerics.arrays import Array, pack, require, unpack
+from algorithms.pipeline import Pipeline
+from service.store import blobs, model_file
+from service.store.database import Database
+from service.tables.rows import RowReader
+from service.tables.schemas import ColumnRule
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the training table was read, so that later rows are read the same way."""
+
+    inputs: tuple[ColumnRule, ...]
+    others: tuple[ColumnRule, ...]
+    """The targets and the columns that were left out. A prediction may send them unremarked."""
+
+    def reader(self) -> RowReader:
+        return RowReader(self.inputs, [rule.name for rule in self.others])
+
+
+@dataclass(frozen=True)
+class Bundle:
+    pipeline: Pipeline
+    reading: Reading
+    findings: Findings
+    delta: float
+
+    @cached_property
+    def capabilities(self) -> frozenset[Capability]:
+        """What at least one of its targets offers."""
+        own = [self.pipeline.capabilities(index) for index in range(max(1, len(self.pipeline.layout.targets)))]
+        return frozenset[Capability]({"coverage"} if self.findings.evidence else ()).union(*own)
+
+    def dumps(self) -> bytes:
+        arrays: dict[str, Array] = {}
+        manifest = {
+            "pipeline": self.pipeline.pack(arrays),
+            "reading": pack(Reading, self.reading, arrays),
+            "findings": pack(Findings, self.findings, arrays),
+            "delta": self.delta,
+        }
+        return model_file.dumps(manifest, arrays)
+
+    @classmethod
+    def loads(cls, data: bytes) -> Self:
+        """Raises `ValueError` unless the file is whole and consistent."""
+        manifest, arrays = model_file.loads(data)
+        pipeline = Pipeline.unpack(unpack(dict, manifest.get("pipeline"), arrays), arrays)
+        findings, delta = (
+            unpack(Findings, manifest.get("findings"), arrays),
+            unpack(float, manifest.get("delta"), arrays),
+        )
+        require(len(findings.evidence) in (0, len(pipeline.layout.targets)), "evidence for every target or none")
+        require(0 < delta < 1, "a delta between 0 and 1")
+        for evidence in findings.evidence:
+            evidence.check()
+        return cls(pipeline, unpack(Reading, manifest.get("reading"), arrays), findings, delta)
+
+    @classmethod
+    def load(cls, database: Database, blob_id: str) -> Self:
+        return cls.loads(b"".join(blobs.read(database, blob_id)))

@@ -1,0 +1,36 @@
+"""The recipes that /docs offers. They work on the sample that `--demo` loads."""
+
+from algorithms.catalog import CATALOG
+from algorithms.schema import Json, Task
+
+_TARGETS: dict[Task, Json] = {
+    "classification": {"target": "species"},
+    "regression": {"target": "body_mass_g"},
+}
+_MEASUREMENTS = {"features": ["flipper_length_mm", "bill_length_mm"]}
+
+SEARCH = {
+    "dataset": "penguins",
+    "target": "species",
+    "algorithm": "knn",
+    "grid": {"n_neighbors": [1, 5, 15]},
+}
+
+RECIPES = {
+    "Let it choose": {"dataset": "penguins", "target": "species"},
+    "Search a grid": SEARCH,
+    "Check a hand calculation": {
+        "dataset": {"columns": ["x", "y"], "rows": [[1, 1], [2, 2], [3, 3]]},
+        "target": "y",
+        "algorithm": {"name": "ridge", "alpha": 1},
+        "preset": "textbook",
+    },
+    **{
+        name: {
+            "dataset": "penguins",
+            **_TARGETS.get(algorithm.tasks[0], _MEASUREMENTS),
+            "algorithm": {"name": name},
+        }
+        for name, algorithm in CATALOG.items()
+    },
+}

@@ -1,0 +1,119 @@
+"""Models and their numbered, immutable versions."""
+
+import time
+
+from sqlalchemy import Select, delete, exists, func, select
+from sqlalchemy.orm import Session
+
+from algorithms.errors import listing, quote, suggestion, warn
+from algorithms.schema import Json
+from service.errors import Conflict, NotFound
+from service.jobs import queue
+from service.names import is_name, new_id
+from service.store import blobs
+from service.store.records import AliasMoveRecord, AliasRecord, ModelRecord, VersionRecord
+from service.web.answers import timestamp
+
+PRODUCTION = "production"
+
+
+def living_models() -> Select[ModelRecord]:
+    """A model whose versions are all deleted is gone, but for the count that keeps its numbers unique."""
+    return select(ModelRecord).where(exists().where(VersionRecord.model == ModelRecord.name))
+
+
+def find_model(session: Session, name: str) -> ModelRecord:
+    model = session.scalar(living_models().filter_by(name=name)) if is_name(name) else None
+    if model is None:
+        names = [one.name for one in session.scalars(living_models().limit(1000))]
+        raise NotFound("unknown_model", f"There is no model {quote(name)}. {suggestion(name, names)}")
+    return model
+
+
+def aliases_of(session: Session, model: str) -> dict[str, int]:
+    aliases = session.scalars(select(AliasRecord).filter_by(model=model).order_by(AliasRecord.name))
+    return {alias.name: alias.version.number for alias in aliases}
+
+
+def describe_model(session: Session, model: ModelRecord) -> Json:
+    latest = session.scalar(select(func.max(VersionRecord.number)).filter_by(model=model.name))
+    return {"name": model.name, "latest_version": latest, "aliases": aliases_of(session, model.name)}
+
+
+def versions_of(model: str) -> Select[VersionRecord]:
+    return select(VersionRecord).filter_by(model=model)
+
+
+def _default_version(session: Session, model: str) -> VersionRecord:
+    if production := session.get(AliasRecord, (model, PRODUCTION)):
+        return production.version
+    latest, *older = session.scalars(versions_of(model).order_by(VersionRecord.number.desc()).limit(2))
+    if older:
+        warn(
+            "no_production_alias",
+            f"Served the latest version, {latest.number}, which the next training will replace. "
+            f"To pin one, PUT /v1/models/{model}/aliases/{PRODUCTION}.",
+        )
+    return latest
+
+
+def find_version(session: Session, model: str, reference: str | int | None) -> VersionRecord:
+    """By number, `latest` or alias. `None` means the alias `production`, or failing that the latest."""
+    find_model(session, model)
+    if reference is None:
+        return _default_version(session, model)
+    text, version = str(reference), None
+    if text == "latest":
+        version = session.scalar(versions_of(model).order_by(VersionRecord.number.desc()).limit(1))
+    elif is_name(text) and not text.isdecimal():
+        alias = session.get(AliasRecord, (model, text))
+        version = None if alias is None else alias.version
+    elif is_name(text) and len(text) < 10:
+        version = session.scalar(versions_of(model).filter_by(number=int(text)))
+    if version is None:
+        numbers = session.scalars(
+            select(VersionRecord.number).filter_by(model=model).order_by(VersionRecord.number.desc())
+        )
+        known = listing(["latest", *aliases_of(session, model), *numbers])
+        raise NotFound("unknown_version", f"Model {quote(model)} has no version {quote(text)}. It has {known}.")
+    return version
+
+
+def add_version(session: Session, name: str, blob_id: str, fingerprint: str, description: Json) -> Json:
+    """Publishes a model file under the model's next number, and gives the version."""
+    model = session.scalar(select(ModelRecord).filter_by(name=name)) or ModelRecord(name=name, last_number=0)
+    model.last_number += 1
+    session.add(model)
+    blobs.publish(session, blob_id)
+    document = {
+        "model": name,
+        "version": model.last_number,
+        **description,
+        "created_at": timestamp(time.time()),
+    }
+    session.add(
+        VersionRecord(
+            id=new_id("ver"),
+            model=name,
+            number=model.last_number,
+            blob_id=blob_id,
+            fingerprint=fingerprint,
+            document=document,
+        )
+    )
+    return document
+
+
+def delete_version(session: Session, version: VersionRecord) -> None:
+    described = f"version {version.number} of {quote(version.model)}"
+    if aliases := session.scalars(select(AliasRecord.name).filter_by(version_id=version.id)).all():
+        raise Conflict("aliased", f"The alias {listing(aliases)} points at {described}. Move or delete it first.")
+    queue.refuse_if_needed(session, version.id, described)
+    blobs.unlink(session, version.blob_id)
+    session.delete(version)
+
+
+def delete_model(session: Session, name: str) -> None:
+    for version in session.scalars(versions_of(find_model(session, name).name)).all():
+        delete_version(session, version)
+    session.execute(delete(AliasMoveRecord).filter_by(model=name))

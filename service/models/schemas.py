@@ -1,0 +1,222 @@
+"""Algorithms, models, versions and aliases as the API takes and shows them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from algorithms.base import Capability
+from algorithms.errors import Notice
+from algorithms.evaluation.certificate import Certificate, ClassifierCertificate, RegressorCertificate
+from algorithms.evaluation.recipe import Delta, Settings
+from algorithms.evaluation.search import CrossValidation
+from algorithms.evaluation.training import SplitMetrics
+from algorithms.schema import ColumnType, Json, Label, Schema, Task
+from service.datasets.recipes import RecipeRequest
+from service.jobs.schemas import Job
+from service.web.answers import Page
+
+VersionTask = Literal[Task, "multi_target"]
+VersionNumber = Annotated[int, Field(ge=1, le=10**9 - 1)]
+
+
+class AlgorithmDescription(Schema):
+    """An entry of the catalog."""
+
+    name: str
+    """What a recipe calls it."""
+    summary: str
+    """What it does, in a line."""
+    tasks: list[Task]
+    """What it can be used for."""
+    hyperparameters: Json
+    """Its settings, as JSON Schema."""
+
+
+class AlgorithmPage(Page):
+    """The whole catalog."""
+
+    items: list[AlgorithmDescription]
+    """Every algorithm."""
+
+
+class Input(Schema):
+    """A column that a prediction must supply."""
+
+    name: str
+    """The column's name."""
+    type: ColumnType
+    """What it holds."""
+
+
+class RowCounts(Schema):
+    """How the rows were divided."""
+
+    train: int
+    """The rows that the stored model was fitted on."""
+    holdout: int
+    """The rows that it was tested on."""
+
+
+class MultiTargetCertificate(Schema):
+    """A certificate for each of several targets. Each has its own δ."""
+
+    task: Literal["multi_target"] = "multi_target"
+    """Tags the kind of certificate."""
+    targets: dict[str, Certificate]
+    """By the target's name."""
+
+
+AnyCertificate = Annotated[
+    ClassifierCertificate | RegressorCertificate | MultiTargetCertificate, Field(discriminator="task")
+]
+
+
+class TargetSchema(Schema):
+    """What one of several targets is."""
+
+    task: Task
+    """How it is predicted."""
+    classes: list[Label] | None
+    """Its classes, in the order of probabilities and scores."""
+
+
+class TargetVersion(TargetSchema):
+    """The part of a version that concerns one of several targets."""
+
+    metrics: SplitMetrics
+    """How well it is predicted."""
+    certificate: Certificate | None
+    """How wrong its predictions can be."""
+
+
+class VersionSchema(Schema):
+    """What a caller needs in order to predict."""
+
+    task: VersionTask
+    """What the predictions are."""
+    inputs: list[Input]
+    """The columns to send, in the order that unnamed rows follow."""
+    classes: list[Label] | None
+    """A classifier's classes, in the order of probabilities and scores."""
+    capabilities: list[Capability]
+    """The options that a prediction may ask for."""
+    targets: dict[str, TargetSchema] | None
+    """Present when there are several targets."""
+
+
+class Version(VersionSchema):
+    """A trained model. It never changes."""
+
+    model: str
+    """The model's name."""
+    version: int
+    """Counts from 1, and is never reused."""
+    algorithm: Settings
+    """The algorithm that was fitted, with every setting resolved."""
+    threshold: float | None
+    """The probability from which the positive class is predicted, if the recipe set or tuned one."""
+    request: Json
+    """The recipe as it was sent."""
+    recipe: RecipeRequest
+    """The recipe resolved. Posting it again trains the same model."""
+    dataset: str
+    """The id of the dataset that it was trained on."""
+    rows: RowCounts
+    """How the rows were divided."""
+    metrics: SplitMetrics | None
+    """How well it does. With several targets, see `targets`."""
+    cv: CrossValidation | None
+    """Cross-validation on the training rows."""
+    certificate: AnyCertificate | None
+    """How wrong it can be. Only a supervised model with a holdout has one."""
+    targets: dict[str, TargetVersion] | None  # type: ignore[assignment]
+    """Present when there are several targets."""
+    fit_seconds: float
+    """How long the final fit took."""
+    warnings: list[Notice]
+    """What was decided for you, or looks wrong."""
+    created_at: datetime
+    """When it was stored."""
+
+
+class VersionPage(Page):
+    """A page of a model's versions."""
+
+    items: list[Version]
+    """The versions, newest first."""
+
+
+class TrainingJob(Job):
+    """A job that trains and stores a version."""
+
+    kind: Literal["training"]
+    """Tags the kind of job."""
+    result: Version | None
+    """The new version, once the job has succeeded."""
+
+
+class Model(Schema):
+    """A name for a series of versions."""
+
+    name: str
+    """The model's name."""
+    latest_version: int
+    """The highest version that exists."""
+    aliases: dict[str, int]
+    """The version that each alias points at."""
+
+
+class ModelPage(Page):
+    """A page of models."""
+
+    items: list[Model]
+    """The models, newest first."""
+
+
+class AliasRequest(Schema):
+    """Where an alias should point, and the conditions on which it may move."""
+
+    version: VersionNumber
+    """The version to point at."""
+    expected_version: VersionNumber | None = None
+    """Moves the alias only if it points here now; `null` if it must not exist yet."""
+    max_error: Annotated[float, Field(ge=0, le=1)] | None = None
+    """For a classifier, the most that `error_bound_after_selection` may be."""
+    max_half_width: Annotated[float, Field(ge=0)] | None = None
+    """For a regressor, the most that `half_width_after_selection` may be."""
+    delta: Delta = 0.05
+    """The δ at which those two are computed."""
+    allow_estimate: bool = False
+    """Lets a certificate that is no guarantee pass."""
+    force: bool = False
+    """Moves the alias even if the new version needs other inputs or offers less."""
+
+
+class Alias(Schema):
+    """A movable name for a version."""
+
+    model: str
+    """The model's name."""
+    alias: str
+    """The alias."""
+    version: int
+    """Where it points."""
+    previous_version: int | None
+    """Where it pointed before."""
+
+
+class AliasMove(Schema):
+    """One change to an alias."""
+
+    version: int | None
+    """Where it pointed from then on; `null` if it was removed."""
+    moved_at: datetime
+    """When."""
+
+
+class AliasHistory(Page):
+    """A page of an alias's changes."""
+
+    items: list[AliasMove]
+    """The changes, newest first."""

@@ -1,0 +1,5 @@
+"""Export and import of a version."""
+
+from service.web.routing import router
+
+routes = router("Models")

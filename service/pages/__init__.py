@@ -1,0 +1,1 @@
+"""HTML for people: the index and the reports."""

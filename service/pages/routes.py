@@ -1,0 +1,5 @@
+"""The HTML pages."""
+
+from service.web.routing import router
+
+routes = router("Pages")

@@ -1,0 +1,93 @@
+"""Keeps versions loaded, and remembers which one a name means until the database changes."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+from algorithms.errors import Notice, Notices
+from service.errors import NotFound, Unavailable
+from service.models import registry
+from service.models.bundle import Bundle
+from service.predictions.predictor import Predictor
+from service.store import blobs
+from service.store.database import Database
+
+_MAX_ROUTES = 10_000
+# A loaded model holds its arrays, what it derives from them, and Python objects for its names.
+_BYTES_A_FILE_BYTE = 2
+_BYTES_A_MODEL = 1 << 16
+
+Address = tuple[str, str | None]
+"""A model's name, and a version's number or alias if one was given."""
+
+
+@dataclass(frozen=True)
+class Route:
+    version_id: str
+    number: int
+    notices: list[Notice]
+    generation: int
+    """Of the database, when this was looked up."""
+
+
+class PredictorCache:
+    def __init__(self, database: Database, limit_bytes: int) -> None:
+        self._database = database
+        self._limit = limit_bytes
+        self._routes: dict[Address, Route] = {}
+        self._loaded: OrderedDict[str, tuple[Predictor, int]] = OrderedDict()
+        self._loading: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def peek(self, address: Address) -> tuple[Route, Predictor] | None:
+        """Without touching the database, if nothing was committed since the last look."""
+        route = self._routes.get(address)
+        if route is None or route.generation != self._database.changes.generation:
+            return None
+        predictor = self._cached(route.version_id)
+        return None if predictor is None else (route, predictor)
+
+    def fetch(self, address: Address) -> tuple[Route, Predictor]:
+        """May block. While the database is down, serves what the address last meant."""
+        generation = self._database.changes.generation
+        try:
+            with self._database.read() as session, Notices() as notices:
+                version = registry.find_version(session, *address)
+        except NotFound:
+            self._routes.pop(address, None)
+            raise
+        except Unavailable:
+            stale = self._routes.get(address)
+            if stale is None or (predictor := self._cached(stale.version_id)) is None:
+                raise
+            route = replace(stale, generation=generation)
+        else:
+            route = Route(version.id, version.number, notices, generation)
+            predictor = self._cached(version.id) or self._load(version.id, version.blob_id)
+        if len(self._routes) >= _MAX_ROUTES:
+            self._routes.clear()
+        self._routes[address] = route
+        return route, predictor
+
+    def _cached(self, version_id: str) -> Predictor | None:
+        with self._lock:
+            if version_id not in self._loaded:
+                return None
+            self._loaded.move_to_end(version_id)
+            return self._loaded[version_id][0]
+
+    def _load(self, version_id: str, blob_id: str) -> Predictor:
+        with self._lock:
+            turn = self._loading.setdefault(version_id, threading.Semaphore())
+        with turn:  # a burst of first requests loads the model once
+            if predictor := self._cached(version_id):
+                return predictor
+            file = b"".join(blobs.read(self._database, blob_id))
+            predictor = Predictor(Bundle.loads(file))
+            predictor.warm()
+            with self._lock:
+                self._loaded[version_id] = predictor, _BYTES_A_MODEL + _BYTES_A_FILE_BYTE * len(file)
+                while len(self._loaded) > 1 and sum(size for _, size in self._loaded.values()) > self._limit:
+                    self._loaded.popitem(last=False)
+            return predictor

@@ -1,0 +1,134 @@
+"""Predictions as the API takes and shows them. The serving path builds these shapes without pydantic."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from algorithms.base import Capability
+from algorithms.errors import Notice
+from algorithms.evaluation.recipe import Share
+from algorithms.schema import Json, Label, Schema
+
+
+class PredictOptions(Schema):
+    probabilities: bool = False
+    """Adds `classes` and `probabilities`."""
+    scores: bool = False
+    """Adds `classes` and `scores`, in which larger is likelier."""
+    coverage: Share | None = None
+    """Adds `intervals` or `sets` that hold the truth for at least this share of rows, with the version's confidence."""
+    explain: bool = False
+    """Adds an exact account of each prediction, where the algorithm has one."""
+    absent: Literal["error", "missing"] = "error"
+    """`missing` reads a column that a row lacks as a missing value."""
+
+    @cached_property
+    def wanted(self) -> frozenset[Capability]:
+        options: tuple[Capability, ...] = ("probabilities", "scores", "coverage", "explain")
+        return frozenset(option for option in options if getattr(self, option))
+
+
+class PredictRequest(Schema):
+    """The rows to predict. `null` is a missing value."""
+
+    columns: list[str] | None = None
+    """Names the values of rows that are lists. Without it they follow the version's `inputs`."""
+    rows: list[dict[str, Label | None]] | list[list[Label | None]]
+    """Objects by column name, or lists."""
+
+
+class _Answer(Schema):
+    model: str
+    """The model's name."""
+    version: int
+    """The version that answered."""
+    warnings: list[Notice]
+    """What was odd about the rows."""
+
+
+class ClassPredictions(Schema):
+    """A classifier's answers for one target."""
+
+    task: Literal["classification"]
+    """Tags the kind of prediction."""
+    predictions: list[Label]
+    """Each row's class, as it was uploaded."""
+    classes: list[Label] | None = None
+    """The order of `probabilities` and `scores`."""
+    probabilities: list[list[float | None]] | None = None
+    """Rows by classes."""
+    scores: list[list[float | None]] | None = None
+    """Rows by classes; larger is likelier."""
+    sets: list[list[Label]] | None = None
+    """Each row's plausible classes, at the coverage asked for."""
+    explanations: list[Json] | None = None
+    """One for each row, tagged by `kind`."""
+
+
+class NumberPredictions(Schema):
+    """A regressor's answers for one target."""
+
+    task: Literal["regression"]
+    """Tags the kind of prediction."""
+    predictions: list[float | None]
+    """Each row's value."""
+    intervals: list[tuple[float | None, float | None]] | None = None
+    """Each row's low and high, at the coverage asked for."""
+    explanations: list[Json] | None = None
+    """One for each row, tagged by `kind`."""
+
+
+class Classification(_Answer, ClassPredictions):
+    """A classifier's answer."""
+
+
+class Regression(_Answer, NumberPredictions):
+    """A regressor's answer."""
+
+
+class Clustering(_Answer):
+    """A clustering's answer."""
+
+    task: Literal["clustering"]
+    """Tags the kind of prediction."""
+    predictions: list[int]
+    """Each row's cluster, from 0."""
+    classes: list[int] | None = None
+    """The order of `probabilities`."""
+    probabilities: list[list[float | None]] | None = None
+    """Rows by clusters."""
+
+
+class Density(_Answer):
+    """A density estimate's answer, in the table's units."""
+
+    task: Literal["density"]
+    """Tags the kind of prediction."""
+    predictions: list[float | None]
+    """Each row's log density; `null` where the density is zero."""
+    densities: list[float | None]
+    """Each row's density."""
+
+
+class Reduction(_Answer):
+    """A projection's answer."""
+
+    task: Literal["reduction"]
+    """Tags the kind of prediction."""
+    predictions: list[list[float | None]]
+    """Each row's coordinates."""
+
+
+class MultiTarget(_Answer):
+    """The answer of a model with several targets."""
+
+    task: Literal["multi_target"]
+    """Tags the kind of prediction."""
+    targets: dict[str, Annotated[ClassPredictions | NumberPredictions, Field(discriminator="task")]]
+    """By the target's name."""
+
+
+Answer = Annotated[
+    Classification | Regression | Clustering | Density | Reduction | MultiTarget, Field(discriminator="task")
+]

@@ -1,0 +1,1 @@
+"""Lets clients of other model servers talk to this one."""

@@ -1,0 +1,5 @@
+"""The routes of other servers' protocols."""
+
+from service.web.routing import router
+
+routes = router("Protocols")

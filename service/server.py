@@ -1,0 +1,85 @@
+"""The processes that the command line starts."""
+
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import threading
+from contextlib import ExitStack
+
+import uvicorn
+
+from algorithms.errors import InputError
+from algorithms.numerics.threads import use_threads
+from service import demo
+from service.app import create_app
+from service.resources import Resources, open_resources
+from service.settings import Settings
+from service.worker import working
+
+_log = logging.getLogger(__name__)
+_DRAIN_SECONDS = 20
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, resources: Resources) -> None:
+        super().__init__(config)
+        self._resources = resources
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._resources.draining.set()
+        self._resources.database.changes.announce()
+        await super().shutdown(sockets)
+
+
+def _listen(host: str, port: int, *, exposed: bool) -> socket.socket:
+    """Binds before any slow work, so that a wrong address fails at once."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (exposed or ipaddress.ip_address(address[0]).is_loopback):
+            message = f"Anyone who can reach {host} could read and delete everything. Pass --no-auth to accept that."
+            raise InputError("exposed", message)
+        return socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise InputError("cannot_listen", f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+
+
+def _start_process(settings: Settings) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    use_threads(settings.cores)
+    # Unwinds like Ctrl-C, so that running jobs go back to the queue.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_demo: bool, exposed: bool) -> None:
+    _start_process(settings)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port, exposed=exposed))
+        resources = stack.enter_context(open_resources(settings))
+        if with_worker:
+            stack.enter_context(working(resources))
+        app = create_app(resources)
+        if with_demo:
+            demo.load(resources)
+        # What start-up made lives for good; leaving it out of collections keeps them short.
+        gc.freeze()
+        config = uvicorn.Config(
+            app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=_DRAIN_SECONDS
+        )
+        shown = f"[{host}]" if ":" in host else host
+        _log.info(
+            "Boundwise is at http://%s:%d/docs, with its data in %s",
+            shown,
+            listener.getsockname()[1],
+            settings.data_dir,
+        )
+        _Server(config, resources).run([listener])
+
+
+def work(settings: Settings) -> None:
+    _start_process(settings)
+    with open_resources(settings) as resources, working(resources):
+        _log.info("The worker %s is taking jobs from %s", resources.home.id, settings.data_dir)
+        threading.Event().wait()

@@ -1,0 +1,66 @@
+"""The worker: which handler runs each kind of job, and the chores that go on beside them."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from algorithms import warmup
+from service.compute.pool import Budget, ChildDied, Stopped
+from service.errors import Unavailable
+from service.jobs.attempt import Handler
+from service.jobs.dispatcher import Dispatcher
+from service.models import training
+from service.resources import Resources
+from service.store import blobs
+from service.studies import kinds as studies
+
+HANDLERS: dict[str, Handler] = {"training": training.train, **studies.HANDLERS}
+
+_log = logging.getLogger(__name__)
+_SWEEP_SECONDS = 10.0
+# Between two batches of a sweep, so that other writers get their turn.
+_SWEEP_PAUSE_SECONDS = 0.02
+
+
+def _compile_kernels(resources: Resources, stop: threading.Event) -> None:
+    """Also starts the first child process, so that the first job finds one waiting."""
+    settings = resources.settings
+    try:
+        resources.pool.call(warmup.compile_all, Budget(settings.job_time_limit, 1 << 62, stop))
+    except Stopped:
+        pass
+    except Exception as error:
+        _log.warning(
+            "Kernels will be compiled as they are needed: %s",
+            error,
+            exc_info=not isinstance(error, ChildDied),
+        )
+
+
+def _sweep(resources: Resources, stop: threading.Event) -> None:
+    while not stop.wait(_SWEEP_SECONDS):
+        with suppress(Unavailable, OSError):
+            resources.home.tidy()
+            while blobs.sweep_some(resources.database) and not stop.wait(_SWEEP_PAUSE_SECONDS):
+                pass
+
+
+@contextmanager
+def working(resources: Resources) -> Iterator[None]:
+    """Works in the background until the block ends, then puts unfinished jobs back in the queue."""
+    stop = threading.Event()
+    threads = [
+        threading.Thread(target=Dispatcher(resources, HANDLERS).run, args=(stop,), name="dispatcher"),
+        threading.Thread(target=_compile_kernels, args=(resources, stop), name="compiler"),
+        threading.Thread(target=_sweep, args=(resources, stop), name="sweeper"),
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        resources.database.changes.announce()
+        for thread in threads:
+            thread.join()

@@ -1,0 +1,27 @@
+from contextlib import closing
+
+import pytest
+
+pytest.register_assert_rewrite("tests.service.harness")
+
+from tests.service.harness import PENGUINS, Site  # noqa: E402
+
+
+@pytest.fixture
+def site(tmp_path):
+    """For a test that needs processes or settings of its own. Each costs seconds to start."""
+    with closing(Site(tmp_path)) as own:
+        yield own
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    """The server that most tests share. They keep apart by using names of their own."""
+    with closing(Site(tmp_path_factory.mktemp("shared"))) as shared:
+        yield shared.serve()
+        assert "Traceback" not in shared.log.read_text()
+
+
+@pytest.fixture(scope="session")
+def penguins(api):
+    return api.upload(PENGUINS)
