@@ -29,6 +29,11 @@ class Resources:
     draining: threading.Event = field(default_factory=threading.Event)
     """Set when the process begins to shut down, so that long waits end."""
 
+    @property
+    def runner(self) -> Pool:
+        """Where the units of a job run."""
+        return self.pool
+
     def budget(self, seconds: float | None = None) -> Budget:
         return Budget(seconds or self.settings.job_time_limit, self.settings.job_memory_bytes)
 

@@ -65,8 +65,11 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        """The only write transaction in any process; durable once the block ends. Keep it short."""
+    def write(self, *, serial: bool = True) -> Iterator[Session]:
+        """The only write transaction in any process; durable once the block ends. Keep it short.
+
+        One that is not `serial` may overlap others, so it must rely on row locks alone.
+        """
         # A deferred transaction that turns to writing fails at once if another wrote in between.
         with self.exclusively(), self._transaction("BEGIN IMMEDIATE") as session:
             yield session

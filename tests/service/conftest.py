@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 
 import pytest
@@ -5,6 +6,16 @@ import pytest
 pytest.register_assert_rewrite("tests.service.harness")
 
 from tests.service.harness import PENGUINS, Site  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite_only: about SQLite itself, so left out of a run on PostgreSQL")
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("BOUNDWISE_TEST_DATABASE_URL"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sqlite_only")])
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite_only")]
 
 
 @pytest.fixture
