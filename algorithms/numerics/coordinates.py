@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, plain
+from algorithms.numerics.arrays import Floats, Ints, plain
 from algorithms.numerics.gram import Cholesky
 from algorithms.numerics.jit import kernel
 
-_ROUNDS = 30
+_MAX_ROUNDS = 30
+# A round's work grows with the cube of the weights, so a large problem gets fewer.
+_CUBED_WEIGHTS_BUDGET = 10**9
 _MIN_SWEEPS = 20
 _MAX_DROPS = 10
 
@@ -54,6 +56,40 @@ def sweep_columns(
 
 
 @kernel
+def sweep_sparse_columns(
+    columns: tuple[Ints, Ints, Floats, Floats],
+    squares: Floats,
+    residuals: Floats,
+    weights: Floats,
+    l1: float,
+    slack: float,
+    sweeps: int,
+) -> bool:
+    """`sweep_columns` for compressed columns (starts, rows, values), each less a mean, which comes fourth.
+
+    Means may be other than zero only if the residuals sum to zero. `residuals` is left meaningless.
+    """
+    starts, rows, values, means = columns
+    offset = 0.0  # what the means have added to every residual
+    for _ in range(sweeps):
+        largest = 0.0
+        for j in range(len(weights)):
+            gradient = -offset * means[j] * len(residuals)
+            for at in range(starts[j], starts[j + 1]):
+                gradient -= values[at] * residuals[rows[at]]
+            weight = _best_weight(weights[j], gradient, squares[j], l1)
+            change, weights[j] = weight - weights[j], weight
+            if change != 0.0:
+                largest = max(largest, abs(change) * squares[j])
+                offset += change * means[j]
+                for at in range(starts[j], starts[j + 1]):
+                    residuals[rows[at]] -= change * values[at]
+        if largest <= slack:
+            return True
+    return False
+
+
+@kernel
 def _sweep(hessian: Floats, gradient: Floats, weights: Floats, l1: Floats, sweeps: int) -> None:
     """Cyclic coordinate descent in place, until a sweep changes no sign."""
     for _ in range(sweeps):
@@ -95,7 +131,7 @@ def minimise_quadratic(hessian: Floats, gradient: Floats, start: Floats, l1: Flo
     """
     hessian, weights, l1 = plain(hessian), start.copy(), plain(l1)
     current = gradient.copy()
-    for _ in range(_ROUNDS):
+    for _ in range(min(_MAX_ROUNDS, 1 + _CUBED_WEIGHTS_BUDGET // len(weights) ** 3)):
         _sweep(hessian, current, weights, l1, _MIN_SWEEPS + len(weights) // 4)
         _solve_support(hessian, current, weights, l1)
         current = gradient + hessian @ (weights - start)

@@ -1,12 +1,14 @@
 """The lasso's solver. It minimises ½‖y - A·w‖² + l1·‖w‖₁ over a few promising columns at a time."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
-from algorithms.numerics.arrays import Floats
-from algorithms.numerics.coordinates import least_subgradient, minimise_quadratic, sweep_columns
+from algorithms.numerics.arrays import Floats, plain
+from algorithms.numerics.coordinates import least_subgradient, minimise_quadratic, sweep_columns, sweep_sparse_columns
 from algorithms.numerics.gram import gram
 from algorithms.numerics.threads import map_blocks
 from algorithms.regression.centred import Centred
@@ -17,9 +19,15 @@ _MAX_COPIED_CELLS = 1 << 24
 _GATHERED_ROWS = 128
 # Sweeps over the columns, for each column, that take about as long as solving by their Gram matrix.
 _SWEEPS_PER_COLUMN = 0.1
+_MAX_SWEEPS = 200
+# On a larger set, even slow sweeps gain more in the time that exact solves would take.
+_MAX_SOLVED_SET = 2000
 # How far to cut the subgradient: a little while the set may be wrong, and a lot once it has held.
 _ROUGH, _FINE = 1e-2, 1e-6
 _ROUNDING = 1e-14
+
+_Sweeper = Callable[[float, float, int], bool]
+"""A kernel of `coordinates` that awaits its penalty, slack and number of sweeps."""
 
 
 class WorkingSet:
@@ -67,25 +75,36 @@ class WorkingSet:
         weights, gradient = self.weights[self._columns], -self.correlations[self._columns]
         return np.abs(least_subgradient(weights, gradient, np.full(len(weights), l1)))
 
-    def _gather(self) -> Floats:
-        """(columns, rows)"""
+    def _dense_sweeper(self, weights: Floats) -> _Sweeper:
         columns = np.empty((len(self._columns), len(self.problem.y)))
 
-        def fill(rows: slice) -> None:
+        def gather(rows: slice) -> None:
             columns[:, rows] = self.problem.block(rows, self._columns).T[:-1]
 
-        map_blocks(fill, len(self.problem.y), _GATHERED_ROWS)
-        return columns
+        map_blocks(gather, len(self.problem.y), _GATHERED_ROWS)
+        squares, residuals = np.einsum("ij,ij->i", columns, columns), self.problem.y - weights @ columns
+        return partial(sweep_columns, columns, squares, residuals, weights)
+
+    def _sparse_sweeper(self, weights: Floats, words: sparse.csr_array) -> _Sweeper:
+        x, anchor, y = self.problem.x, self.problem.anchor, self.problem.y
+        dense, counted = np.split(self._columns, [np.searchsorted(self._columns, x.dense.shape[1])])
+        parts = [sparse.csc_array(x.dense[:, dense] - anchor[dense]), words[:, counted - x.dense.shape[1]]]
+        columns, means = sparse.hstack(parts, format="csc"), np.append(np.zeros(len(dense)), anchor[counted])
+        squares = columns.power(2).sum(axis=0) - len(y) * means**2
+        residuals = y - columns @ weights + means @ weights
+        arrays = plain(columns.indptr, np.int64), plain(columns.indices, np.int64), columns.data, means
+        return partial(sweep_sparse_columns, arrays, squares, residuals, weights)
 
     def _sweep(self, l1: float, reduction: float) -> bool:
         """Tries plain coordinate descent, which is quickest unless the columns are strongly correlated."""
-        if self._gram is not None or len(self._columns) * len(self.problem.y) > _MAX_COPIED_CELLS:
+        weights, words = self.weights[self._columns], self.problem.x.words
+        slack = reduction * self._subgradient(l1).max()
+        too_large = words is None and len(weights) * len(self.problem.y) > _MAX_COPIED_CELLS
+        if self._gram is not None or too_large or slack == 0:
             return False
-        columns = self._gather()
-        weights, squares = self.weights[self._columns], np.einsum("ij,ij->i", columns, columns)
-        slack, sweeps = reduction * self._subgradient(l1).max(), int(_SWEEPS_PER_COLUMN * len(weights))
-        residuals = self.problem.y - weights @ columns
-        if not sweep_columns(columns, squares, residuals, weights, l1, slack, sweeps) or slack == 0:
+        sweeper = self._dense_sweeper(weights) if words is None else self._sparse_sweeper(weights, words)
+        reached = sweeper(l1, slack, min(_MAX_SWEEPS, int(_SWEEPS_PER_COLUMN * len(weights))))
+        if not reached and len(weights) <= _MAX_SOLVED_SET:
             return False
         self.weights[self._columns] = weights
         return True

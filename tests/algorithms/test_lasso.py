@@ -56,6 +56,15 @@ def test_it_finds_the_minimum_among_sparse_words(vocabulary):
     assert_minimal(train(Lasso(alpha=0.01), table, y, types={"body": "text"}), x, y, 0.01)
 
 
+def test_thousands_of_kept_words_need_no_gram_matrix(monkeypatch):
+    monkeypatch.delattr("algorithms.regression.working_set.gram")
+    monkeypatch.setattr("algorithms.regression.working_set._MAX_SOLVED_SET", 0)
+    table, x, y = texts(3000, 2200)
+    trained = train(Lasso(alpha=2e-4), table, y, types={"body": "text"})
+    assert np.count_nonzero(reported(trained)) > 1000
+    assert_minimal(trained, x, y, 2e-4)
+
+
 def test_the_lambda_of_textbooks_is_2n_times_alpha():
     """Σ(y - wx)² + λ|w| is least at (Σxy - λ/2) / Σx²."""
     found = reported(train(Lasso(alpha=3 / 6), [[-1], [0], [1]], [98.0, 100, 102]))
