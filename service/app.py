@@ -1,5 +1,6 @@
 """The HTTP application, put together from each resource's routes."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated
 
@@ -7,7 +8,6 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic import Field
 
-from algorithms.schema import Json
 from service import health
 from service.bounds import routes as bounds
 from service.datasets import routes as datasets
@@ -23,7 +23,9 @@ from service.protocols import routes as protocols
 from service.resources import Resources
 from service.studies import routes as studies
 from service.studies.kinds import StudyJob
-from service.web import failures
+from service.web import access, failures, openapi
+from service.web.routing import routes_of
+from service.web.shortcut import Shortcut
 
 AnyJob = Annotated[TrainingJob | StudyJob, Field(discriminator="kind")]
 
@@ -36,16 +38,6 @@ Classical machine learning over HTTP, in which every model says how wrong it can
 
 On a server started with `--demo`, every example on this page works as it stands.
 """
-
-
-def _with_problem_media_type(document: Json) -> Json:
-    """FastAPI files every response under the route's own media type."""
-    for operations in document["paths"].values():
-        for operation in operations.values():
-            for status, response in operation["responses"].items():
-                if int(status) >= 400:
-                    response["content"] = {failures.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return document
 
 
 def create_app(resources: Resources) -> FastAPI:
@@ -61,7 +53,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.settings = resources.settings
     app.state.resources = resources
     app.state.serving = Serving(resources)
-    for routes in (
+    routers = (
         datasets.routes,
         models.routes,
         predictions.routes,
@@ -73,10 +65,14 @@ def create_app(resources: Resources) -> FastAPI:
         protocols.routes,
         pages.routes,
         health.routes,
-    ):
-        app.include_router(routes)
+    )
+    routes = routes_of(routers)
+    for router in routers:
+        app.include_router(router)
+    for endpoint in (models.get_version_schema, *(route.endpoint for route in routes_of([bounds.routes]))):
+        access.needs("predict")(endpoint)
     failures.install(app)
-    app.add_middleware(predictions.Shortcut, serving=app.state.serving)
+    app.add_middleware(Shortcut, routes=routes)
     describe = app.openapi
-    app.openapi = lambda: _with_problem_media_type(describe())  # type: ignore[method-assign]
+    app.openapi = cache(lambda: openapi.complete(describe(), routes))  # type: ignore[method-assign]
     return app

@@ -9,7 +9,7 @@ from service.resources import Shared
 from service.store.migrate import check_schema
 from service.web.routing import problems, router
 
-routes = router("Operation")
+routes = router("Operation", key="none")
 
 
 class Health(Schema):

@@ -38,7 +38,10 @@ def _listen(host: str, port: int, *, exposed: bool) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not (exposed or ipaddress.ip_address(address[0]).is_loopback):
-            message = f"Anyone who can reach {host} could read and delete everything. Pass --no-auth to accept that."
+            message = (
+                f"Anyone who can reach {host} could read and delete everything. "
+                "Set BOUNDWISE_ADMIN_KEYS, or pass --no-auth to accept that."
+            )
             raise InputError("exposed", message)
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
@@ -56,7 +59,9 @@ def _start_process(settings: Settings) -> None:
 def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_demo: bool, exposed: bool) -> None:
     _start_process(settings)
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port, exposed=exposed))
+        listener = stack.enter_context(
+            _listen(host, port, exposed=exposed or bool(settings.admin_keys or settings.predict_keys))
+        )
         resources = stack.enter_context(open_resources(settings))
         if with_worker:
             stack.enter_context(working(resources))

@@ -2,13 +2,19 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
+from typing import Annotated, Literal
 
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIB = 1 << 20
+
+_KEY = re.compile(r"[!-~]{16,}")
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+")
+_HOST = re.compile(r"\*|(\*\.)?[a-z0-9._-]+")
 
 
 def _cgroup(name: str) -> list[int]:
@@ -31,15 +37,34 @@ def _half_of_memory() -> int:
     return min(limits) // 2
 
 
+def _split(given: object) -> object:
+    return tuple(filter(None, map(str.strip, given.split(",")))) if isinstance(given, str) else given
+
+
+_Keys = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)]
+_Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
 class Settings(BaseSettings):
     """`docs/operations.md` describes each."""
 
-    model_config = SettingsConfigDict(env_prefix="BOUNDWISE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="BOUNDWISE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     data_dir: Path = Path("boundwise-data")
     database_url: SecretStr | None = None
     dask_scheduler: str | None = None
     cores: PositiveInt = Field(default_factory=_cores)
+
+    admin_keys: _Keys = ()
+    predict_keys: _Keys = ()
+    cors_origins: _Names = ()
+    allowed_hosts: _Names = ()
+    root_path: str = ""
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
 
     max_upload_bytes: PositiveInt = 1024 * MIB
     max_columns: PositiveInt = 20_000
@@ -63,3 +88,33 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
+
+    @field_validator("admin_keys", "predict_keys")
+    @classmethod
+    def _hard_to_guess(cls, keys: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+        if not all(_KEY.fullmatch(key.get_secret_value()) for key in keys):
+            raise ValueError("a key is 16 or more ASCII characters without spaces; `openssl rand -hex 32` makes one")
+        return keys
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(origin.lower().removesuffix("/") for origin in origins)
+        if not all(map(_ORIGIN.fullmatch, origins)):
+            raise ValueError("an origin is a scheme, a host and perhaps a port, as in https://app.example.com, or *")
+        return origins
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _bare_names(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        hosts = tuple(host.lower() for host in hosts)
+        if not all(map(_HOST.fullmatch, hosts)):
+            raise ValueError("a host is a name without a scheme or a port, as in ml.example.com or *.example.com, or *")
+        return hosts
+
+    @field_validator("root_path")
+    @classmethod
+    def _prefix(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[A-Za-z0-9._~-]+)*/?", path):
+            raise ValueError("a root path is like /ml or /api/boundwise")
+        return path.removesuffix("/")

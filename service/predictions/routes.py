@@ -1,20 +1,21 @@
-"""The prediction routes, and the shortcut that takes requests to them past the router."""
+"""The prediction routes."""
 
-import re
+from functools import lru_cache
 from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
-from fastapi import Query, Request, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import Depends, Query, Request, Response
 
 from service.models.routes import ModelName, Reference
+from service.predictions.cache import Address
 from service.predictions.schemas import Answer, PredictOptions, PredictRequest
 from service.predictions.serving import Serving
-from service.web import failures
+from service.web import access
 from service.web.routing import examples, problems, router
+from service.web.shortcut import direct
 
-routes = router("Predictions")
+routes = router("Predictions", key="predict")
 
-_PATH = re.compile(r"/v1/models/([^/]+)(?:/versions/([^/]+))?/predict")
 _PENGUIN = {
     "island": "Biscoe",
     "bill_length_mm": 47.1,
@@ -29,7 +30,14 @@ _EXAMPLES = {
     "Columns and rows": {"columns": list(_PENGUIN), "rows": [list(_PENGUIN.values())]},
 }
 _CSV = f"{','.join(_PENGUIN)}\n{','.join(map(str, _PENGUIN.values()))}\n"
+
+
+def _options(options: Annotated[PredictOptions, Query()]) -> None:
+    """Describes the query, which `Serving` reads."""
+
+
 _DESCRIPTION: dict[str, Any] = {
+    "dependencies": [Depends(_options)],
     "response_model": Answer,
     "responses": problems(400, 404, 413, 503),
     "openapi_extra": {
@@ -46,38 +54,29 @@ _DESCRIPTION: dict[str, Any] = {
     },
 }
 
-Options = Annotated[PredictOptions, Query()]
+
+@lru_cache(256)
+def _may_explain(query: bytes) -> bool:
+    options = parse_qsl(query.decode("latin-1"))
+    return any(name == "explain" and value.lower() not in ("false", "0") for name, value in options)
+
+
+async def _predict(request: Request, address: Address) -> Response:
+    if _may_explain(request.scope["query_string"]):
+        access.admit(request, "admin", "An explanation can show training rows, so it")
+    serving: Serving = request.app.state.serving
+    return await serving.predict(request, address)
 
 
 @routes.post("/v1/models/{model}/predict", **_DESCRIPTION)
-async def predict(request: Request, model: ModelName, options: Options) -> Response:
+@direct
+async def predict(request: Request, model: ModelName) -> Response:
     """Predicts with the version that the alias `production` points at or, if there is none, the latest."""
-    serving: Serving = request.app.state.serving
-    return await serving.predict(request, (model, None))
+    return await _predict(request, (model, None))
 
 
 @routes.post("/v1/models/{model}/versions/{version}/predict", **_DESCRIPTION)
-async def predict_with_version(request: Request, model: ModelName, version: Reference, options: Options) -> Response:
+@direct
+async def predict_with_version(request: Request, model: ModelName, version: Reference) -> Response:
     """Predicts with one version."""
-    serving: Serving = request.app.state.serving
-    return await serving.predict(request, (model, version))
-
-
-class Shortcut:
-    """Middleware that answers the two routes above as they would, without FastAPI's routing and validation."""
-
-    def __init__(self, app: ASGIApp, serving: Serving) -> None:
-        self._app = app
-        self._serving = serving
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = _PATH.fullmatch(scope["path"]) if scope.get("method") == "POST" else None
-        if path is None:
-            await self._app(scope, receive, send)
-            return
-        request = Request(scope, receive)
-        try:
-            response = await self._serving.predict(request, (path[1], path[2]))
-        except Exception as error:
-            response = await failures.respond(request, error)
-        await response(scope, receive, send)
+    return await _predict(request, (model, version))

@@ -1,21 +1,36 @@
-"""Turns whatever a route raises into a problem response."""
+"""Turns whatever a route raises into an error response: a problem object, unless its router has another shape."""
 
 import errno
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from algorithms.errors import InputError, quote
 from service.errors import Fault, Problem, ServiceError, explain, problem
 
-MEDIA_TYPE = "application/problem+json"
-
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ErrorShape:
+    """How a router's errors look, those about keys and limits included."""
+
+    schema: type[BaseModel]
+    render: Callable[[Problem], BaseModel]
+    """Gives an instance of `schema`."""
+    statuses: Mapping[int, int] = field(default_factory=dict)
+    """The statuses that the protocol has in place of ours."""
+    media_type: str = "application/json"
+
+
+PROBLEMS = ErrorShape(Problem, lambda described: described, media_type="application/problem+json")
 
 
 def _path_in_body(body: object, loc: Sequence[str | int]) -> list[str | int]:
@@ -69,7 +84,12 @@ async def respond(request: Request, error: Exception) -> Response:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if described.status in (429, 503):
         headers["Retry-After"] = "5"
-    return Response(described.model_dump_json(), described.status, headers, MEDIA_TYPE)
+    elif described.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    request.scope["error_code"] = described.code
+    shape: ErrorShape = getattr(request.scope.get("route"), "errors", PROBLEMS)
+    status = shape.statuses.get(described.status, described.status)
+    return Response(shape.render(described).model_dump_json(), status, headers, shape.media_type)
 
 
 def install(app: FastAPI) -> None:

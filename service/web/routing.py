@@ -1,17 +1,18 @@
-"""The router that every resource uses: strict about options, lenient about Content-Type."""
+"""The router that every resource uses: closed without a key, strict about options, lenient about Content-Type."""
 
 from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.openapi.models import Example
-from fastapi.routing import APIRoute
+from fastapi.routing import APIRoute, iter_route_contexts
 
 from algorithms.errors import InputError, quote, suggestion
 from algorithms.schema import Schema
 from service.errors import Problem
-from service.web import bodies
+from service.web import access, bodies
+from service.web.failures import PROBLEMS, ErrorShape
 
 _STATUSES = {
     400: "The body is not JSON.",
@@ -68,12 +69,20 @@ def _option_names(dependant: Dependant) -> list[str]:
     return names + [name for dependency in dependant.dependencies for name in _option_names(dependency)]
 
 
-class _Route(APIRoute):
+class Route(APIRoute):
+    router_key: ClassVar[access.Key]
+    errors: ClassVar[ErrorShape]
+
+    @property
+    def key(self) -> access.Key:
+        return access.key_of(self.endpoint, self.router_key)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         options = _option_names(self.dependant)
 
         async def checked(request: Request) -> Response:
+            access.admit(request, self.key)
             refuse_unknown_options(request.query_params, options)
             if self.body_field is not None:
                 request = _JsonRequest(request)
@@ -83,11 +92,21 @@ class _Route(APIRoute):
         return checked
 
 
-def router(tag: str) -> APIRouter:
+def router(tag: str, key: access.Key = "admin", errors: ErrorShape = PROBLEMS) -> APIRouter:
     """A router whose operation ids are its functions' names, which generated clients rely on."""
     return APIRouter(
         tags=[tag],
-        route_class=_Route,
+        route_class=type("Route", (Route,), {"router_key": key, "errors": errors}),
         responses=problems(422),
         generate_unique_id_function=lambda route: route.name,
     )
+
+
+def routes_of(routers: Iterable[APIRouter]) -> list[Route]:
+    """Refuses a route that `router` did not make, since nothing would check its key."""
+    found = []
+    for context in iter_route_contexts([route for one in routers for route in one.routes]):
+        if not isinstance(context.original_route, Route):
+            raise TypeError(f"{context.path} must be declared on a router that `router` made.")
+        found.append(context.original_route)
+    return found
