@@ -1,5 +1,89 @@
 """Export and import of a version."""
 
-from service.web.routing import router
+from typing import Annotated
+
+from fastapi import Path, Request, Response
+from fastapi.responses import FileResponse
+
+from algorithms.schema import Json
+from service.compute.pool import ChildDied
+from service.datasets.receiving import receive_file
+from service.models import export_file, registry
+from service.models.routes import ModelName, Reference
+from service.models.schemas import Version
+from service.names import check_name
+from service.store import blobs
+from service.web.answers import json_response
+from service.web.routing import example, problems, router
+from service.workspace import Scratch, run_heavy
 
 routes = router("Models")
+
+_MEDIA_TYPE = "application/octet-stream"
+_FILE: Json = {_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}
+_IMPORT: Json = {
+    "required": True,
+    "description": "The file that `GET /v1/models/species/versions/1/export` gives, for example.",
+    "content": _FILE,
+}
+
+
+@routes.get(
+    "/v1/models/{model}/versions/{version}/export",
+    response_class=FileResponse,
+    responses={200: {"content": _FILE}, **problems(404, 503)},
+)
+async def export_version(workspace: Scratch, model: ModelName, version: Reference) -> Response:
+    """Downloads a version as one file, which another server can import. Nothing in it is pickled.
+
+    Guard it like the data: some models, such as `knn`, consist of their training rows.
+    """
+    database = workspace.resources.database
+    stored, exported = workspace.folder / "stored", workspace.folder / "exported"
+
+    def export() -> int:
+        with database.read() as session:
+            record = registry.find_version(session, model, version)
+            document = record.document
+        with stored.open("wb") as file:
+            file.writelines(blobs.read(database, record.blob_id))
+        workspace.call(export_file.wrap, stored, document, exported)
+        return record.number
+
+    return FileResponse(exported, media_type=_MEDIA_TYPE, filename=f"{model}-{await run_heavy(export)}.npz")
+
+
+@routes.post(
+    "/v1/models/{model}/imports",
+    status_code=201,
+    response_model=Version,
+    responses=problems(413, 503),
+    openapi_extra={"requestBody": _IMPORT},
+)
+async def import_version(
+    request: Request,
+    workspace: Scratch,
+    model: Annotated[str, Path(description="The model's name here.", openapi_examples=example("species-copy"))],
+) -> Response:
+    """Stores an exported file as the model's next version. The model is created if it is new.
+
+    A file that is damaged, whose parts disagree, or whose model fails a trial prediction is refused.
+    The certificate comes along, with "as reported by the exporter" among its assumptions.
+    """
+    check_name(model, "model")
+    resources, upload, checked = workspace.resources, workspace.folder / "upload", workspace.folder / "checked"
+    await receive_file(request, upload, resources.settings.max_upload_bytes)
+
+    def store() -> Json:
+        try:
+            imported = workspace.call(export_file.unwrap, upload, checked)
+        except ChildDied as error:
+            raise export_file.refusal(f"the process that tried it out crashed. {error}") from error
+        with checked.open("rb") as file:
+            blob_id = blobs.write(resources.database, file)
+        with resources.database.write() as session:
+            return registry.add_version(session, model, blob_id, imported.fingerprint, imported.description)
+
+    document = await run_heavy(store)
+    location = f"{request.scope.get('root_path', '')}/v1/models/{model}/versions/{document['version']}"
+    return json_response(document, 201, {"Location": location})

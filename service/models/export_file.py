@@ -1,0 +1,173 @@
+"""An exported version: its model file, with the version's document in the manifest. All this runs in a child.
+
+The checksum shows damage, not forgery. So an import checks that the parts agree and that the model runs,
+and says of every figure that it is the exporter's.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from algorithms.errors import InputError, Notice, Notices, quote
+from algorithms.features.frame import NUMBER_TYPES
+from algorithms.numerics.arrays import require
+from algorithms.schema import Json
+from service.models.bundle import Bundle
+from service.models.certificates import combine, recertify
+from service.models.schemas import Version
+from service.store import model_file
+
+_REPORTED = "The holdout's results and its count of uses are as reported by the exporter."
+_ASSIGNED = ("model", "version", "created_at")
+# Another release may word a certificate otherwise, and another processor may round it otherwise.
+_WORDING = ("statement", "assumptions")
+_TOLERANCE = 1e-6
+_TRIAL_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Imported:
+    description: Json
+    """The version, less what the registry assigns."""
+    fingerprint: str
+    """Of the model itself. The exporter's cannot be checked, and would let a changed model pass for a known one."""
+
+
+def wrap(stored: Path, version: Json, destination: Path) -> None:
+    manifest, arrays = model_file.loads(stored.read_bytes())
+    destination.write_bytes(model_file.dumps({**manifest, "version": version}, arrays))
+
+
+def _require_same(field: str, claimed: object, actual: object) -> None:
+    if claimed != actual:
+        raise ValueError(f"its version's {field} is not that of its model")
+
+
+def _check_description(version: Version, bundle: Bundle) -> None:
+    pipeline, inputs, targets = bundle.pipeline, bundle.reading.inputs, bundle.pipeline.layout.targets
+    _require_same("algorithm", version.algorithm, pipeline.algorithm)
+    _require_same("threshold", version.threshold, pipeline.threshold)
+    _require_same(
+        "list of inputs", [(one.name, one.type) for one in version.inputs], [(r.name, r.type) for r in inputs]
+    )
+    _require_same("list of capabilities", set(version.capabilities), bundle.capabilities)
+    _require_same("count of rows", version.rows.train, len(bundle.findings.training_hashes))
+    _require_same("target", version.recipe.targets, [target.name for target in targets])
+    _require_same("list of features", version.recipe.features, [rule.name for rule in inputs])
+    _require_same("dataset", version.recipe.dataset, version.dataset)
+    _require_same("delta", version.recipe.delta, bundle.delta)
+    _require_same("certificate", version.certificate is not None, bool(bundle.findings.evidence))
+    parts = {target.name: (target.task, list(target.classes) or None) for target in targets}
+    claimed = {name: (one.task, one.classes) for name, one in (version.targets or {}).items()}
+    _require_same("list of targets", claimed, parts if len(parts) > 1 else {})
+    whole = ("multi_target", None) if len(parts) > 1 else next(iter(parts.values()), (pipeline.layout.task, None))
+    _require_same("task or list of classes", (version.task, version.classes), whole)
+
+
+def _check_parts(bundle: Bundle) -> None:
+    """What predictions and reports take for granted of a model that was trained here."""
+    encoder, findings, targets = bundle.pipeline.encoder, bundle.findings, bundle.pipeline.layout.targets
+    numbers = {rule.name for rule in bundle.reading.inputs if rule.type in NUMBER_TYPES}
+    labels = {rule.name for rule in bundle.reading.inputs} - numbers
+    require(numbers.issuperset(encoder.numbers.columns), "an input for each number")
+    require(labels.issuperset(one.column for one in encoder.categories + encoder.texts), "an input for each label")
+    require(len(findings.commonest) == len(targets), "a baseline for each target")
+    require(len(findings.glimpses) == max(1, len(targets)), "plots for each target")
+    require({rule.name for rule in bundle.reading.others} >= {one.name for one in targets}, "a rule for each target")
+    for evidence, target in zip(findings.evidence, targets, strict=False):
+        require(bool(evidence.classes) == bool(target.classes), "evidence of its target's kind")
+    for plots in findings.glimpses:
+        for series in plots:
+            series.check()
+
+
+def _try_out(bundle: Bundle) -> None:
+    """A model that would crash must do so here, rather than in the server."""
+    pipeline, blank = bundle.pipeline, [None] * len(bundle.reading.inputs)
+    frame = bundle.reading.reader().read_json({"rows": [blank] * _TRIAL_ROWS}, absent_is_missing=False)
+    x = pipeline.encoder.transform(frame)
+    for index, target in enumerate(pipeline.layout.targets or [None]):
+        prediction = pipeline.predict(x, pipeline.capabilities(index), index)
+        require(len(prediction.values) == _TRIAL_ROWS, "a prediction for each row")
+        if target is not None and prediction.scores is not None:
+            require(prediction.scores.shape[1] == len(target.classes), "a score for each class")
+    pipeline.parameters()
+
+
+def _as_reported(bundle: Bundle) -> Bundle:
+    """The caveat goes into the evidence, so that a certificate at any δ carries it."""
+    evidence = []
+    for one in bundle.findings.evidence:
+        assumptions = tuple(dict.fromkeys([*one.standing.assumptions, _REPORTED]))
+        evidence.append(replace(one, standing=replace(one.standing, assumptions=assumptions)))
+    return replace(bundle, findings=replace(bundle.findings, evidence=tuple(evidence)))
+
+
+def _agrees(claimed: Any, actual: Any) -> bool:
+    match claimed, actual:
+        case dict(), dict():
+            return all(_agrees(value, actual.get(key)) for key, value in claimed.items() if key not in _WORDING)
+        case list(), list():
+            return len(claimed) == len(actual) and all(map(_agrees, claimed, actual))
+        case float(), float():
+            return math.isclose(claimed, actual, rel_tol=_TOLERANCE)
+    return bool(claimed == actual)
+
+
+def _certify_again(document: Json, bundle: Bundle) -> None:
+    """Replaces the document's certificates by those that follow from the evidence, if their figures agree."""
+    certificates = recertify(document, bundle, bundle.delta)
+    if (whole := combine(certificates)) is None or not _agrees(document["certificate"], whole.model_dump(mode="json")):
+        raise ValueError("its certificate does not follow from its holdout's results")
+    document["certificate"] = whole.model_dump(mode="json")
+    for name, part in (document["targets"] or {}).items():
+        part["certificate"] = certificates[name].model_dump(mode="json")
+
+
+def _open(data: bytes) -> tuple[Bundle, Json]:
+    claimed = model_file.loads(data)[0].get("version")
+    if not isinstance(claimed, dict):
+        raise ValueError("it describes no version")
+    bundle = _as_reported(Bundle.loads(data))
+    version = Version.model_validate(claimed)
+    _check_description(version, bundle)
+    _check_parts(bundle)
+    _try_out(bundle)
+    origin = f"This was version {version.version} of {quote(version.model)} where it was exported."
+    notice = Notice("imported", f"{origin} Its figures are as reported by the exporter, and its dataset may be absent.")
+    warnings = [*(one for one in version.warnings if one.code != notice.code), notice]
+    # The first part keeps the order of the fields.
+    document = claimed | version.model_copy(update={"warnings": warnings}).model_dump(mode="json")
+    if bundle.findings.evidence:
+        _certify_again(document, bundle)
+    return bundle, {field: value for field, value in document.items() if field not in _ASSIGNED}
+
+
+def refusal(reason: str) -> InputError:
+    message = f"The file cannot be imported: {reason.rstrip('.')}. Send an export exactly as it was downloaded."
+    return InputError("invalid_model_file", message)
+
+
+def unwrap(upload: Path, destination: Path) -> Imported:
+    """Checks an export, and writes the model file to store."""
+    data = upload.read_bytes()
+    try:
+        with Notices(), np.errstate(all="ignore"):
+            bundle, description = _open(data)
+            file = bundle.dumps()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise refusal(f"{'.'.join(map(str, first['loc'])) or error.title}: {first['msg']}") from None
+    except ValueError as error:
+        raise refusal(str(error)) from None
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # parts that do not fit together can fail in any way
+        raise refusal(f"its model does not run ({type(error).__name__})") from None
+    destination.write_bytes(file)
+    return Imported(description, hashlib.sha256(file).hexdigest()[:32])
