@@ -3,7 +3,7 @@
 # ruff: noqa: PLC0415
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -42,8 +42,6 @@ def _configured(data_dir: Path | None) -> Iterator["Settings"]:
         yield settings
     except (InputError, ServiceError, OSError) as error:
         _fail(str(error))
-    except KeyboardInterrupt:
-        pass
 
 
 @commands.command()
@@ -65,7 +63,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the API and a worker. The database is created or migrated first."""
-    with _configured(data_dir) as settings:
+    with suppress(KeyboardInterrupt), _configured(data_dir) as settings:
         from service import server
 
         server.serve(settings, host, port, with_worker=not no_worker, with_demo=demo, exposed=no_auth)
@@ -74,7 +72,7 @@ def serve(
 @commands.command()
 def worker(data_dir: DataDir = None) -> None:
     """Run a worker alone, beside `boundwise serve --no-worker`."""
-    with _configured(data_dir) as settings:
+    with suppress(KeyboardInterrupt), _configured(data_dir) as settings:
         from service import server
 
         server.work(settings)
@@ -88,3 +86,29 @@ def migrate(data_dir: DataDir = None) -> None:
 
         with open_database(settings) as database:
             typer.echo(f"{database.path} is up to date.")
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="Where to write the backup.")],
+    data_dir: DataDir = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite FILE if it exists.")] = False,
+) -> None:
+    """Copy all datasets, models and jobs into one file. The server may be running."""
+    with _configured(data_dir) as settings:
+        from service.store import backups
+
+        typer.echo(f"Wrote {backups.back_up(settings, file, replace=replace)} to {file}.")
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `boundwise backup` wrote.")],
+    data_dir: DataDir = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Destroy what the data directory holds now.")] = False,
+) -> None:
+    """Fill a data directory from a backup. Stop its servers and workers first."""
+    with _configured(data_dir) as settings:
+        from service.store import backups
+
+        typer.echo(f"Restored {backups.restore(settings, file, replace=replace)} to {settings.data_dir}.")
