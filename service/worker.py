@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from algorithms import warmup
 from service.compute.pool import Budget, ChildDied, Stopped
 from service.errors import Unavailable
+from service.jobs import queue
 from service.jobs.attempt import Handler
 from service.jobs.dispatcher import Dispatcher
 from service.models import training
@@ -18,7 +19,7 @@ from service.studies import kinds as studies
 HANDLERS: dict[str, Handler] = {"training": training.train, **studies.HANDLERS}
 
 _log = logging.getLogger(__name__)
-_SWEEP_SECONDS = 10.0
+_SECONDS_A_DAY = 86_400
 # Between two batches of a sweep, so that other writers get their turn.
 _SWEEP_PAUSE_SECONDS = 0.02
 
@@ -31,19 +32,27 @@ def _compile_kernels(resources: Resources, stop: threading.Event) -> None:
     except Stopped:
         pass
     except Exception as error:
-        _log.warning(
-            "Kernels will be compiled as they are needed: %s",
-            error,
-            exc_info=not isinstance(error, ChildDied),
-        )
+        unexpected = not isinstance(error, ChildDied)
+        _log.warning("Kernels will be compiled as they are needed: %s", error, exc_info=unexpected)
+
+
+def _sweep_some(resources: Resources) -> bool:
+    days = resources.settings.job_retention_days
+    pruned = days is not None and queue.prune_some(resources.database, days * _SECONDS_A_DAY)
+    return blobs.sweep_some(resources.database) or pruned
 
 
 def _sweep(resources: Resources, stop: threading.Event) -> None:
-    while not stop.wait(_SWEEP_SECONDS):
-        with suppress(Unavailable, OSError):
+    """Frees what was deleted, what dead processes left, and jobs past their retention."""
+    while not stop.wait(resources.settings.lease_seconds / 3):
+        try:
             resources.home.tidy()
-            while blobs.sweep_some(resources.database) and not stop.wait(_SWEEP_PAUSE_SECONDS):
+            while _sweep_some(resources) and not stop.wait(_SWEEP_PAUSE_SECONDS):
                 pass
+        except (Unavailable, OSError):
+            pass  # the dispatcher reports an outage
+        except Exception:
+            _log.exception("The sweep failed, and will be tried again")
 
 
 @contextmanager

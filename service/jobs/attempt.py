@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,8 +24,10 @@ T = TypeVar("T")
 Commit = Callable[[Session], Json]
 """Stores what a job made and gives its result, in the transaction that marks the job as succeeded."""
 
+_Ending = Callable[[Session, queue.Claim], None]
+
 _log = logging.getLogger(__name__)
-_STORAGE_PAUSE_SECONDS = 2.0
+_STORAGE_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Task:
             self.report(stage.start + fraction * (stage.stop - stage.start), stage.name)
 
         advance(0.0)
-        return self.workspace.resources.pool.run(units, self.workspace.budget, advance)
+        return self.workspace.resources.runner.run(units, self.workspace.budget, advance)
 
 
 Handler = Callable[[Task], Commit]
@@ -58,15 +61,14 @@ class Attempt:
         self._handler = handler
 
     def run(self) -> None:
-        """Never raises. If even the ending cannot be stored, the lease runs out and the job is taken again."""
-        with suppress(queue.Lost, Unavailable):
+        with suppress(queue.Lost):
             try:
                 with self._resources.home.scratch() as folder:
                     self._work(folder)
             except queue.Lost:
                 raise
             except Exception as error:
-                self._end_badly(error)
+                self._store(self._ending_for(error))
 
     def _report(self, fraction: float, stage: str) -> None:
         self.progress = (max(self.progress[0], round(fraction, 4)), stage)
@@ -77,21 +79,34 @@ class Attempt:
         with self._resources.database.write() as session:
             queue.succeed(session, self.claim, commit(session))
 
-    def _end_badly(self, error: Exception) -> None:
-        claim = self.claim
-        if isinstance(error, Unavailable | OSError) and not isinstance(error, Stopped):
-            _log.warning("Job %s was interrupted: %s", claim.job_id, error)
-            self.budget.stop.wait(0 if isinstance(error, ChildDied) else _STORAGE_PAUSE_SECONDS)
-        elif not isinstance(error, InputError | ServiceError):
-            _log.error("Job %s failed", claim.job_id, exc_info=error)
-        with self._resources.database.write() as session:
-            match error:
-                case ChildDied():
-                    queue.note_crash(session, claim, str(error))
-                case Unavailable() | OSError():
-                    queue.release(session, claim)
-                case InputError() | ServiceError():
-                    queue.fail(session, claim, explain(error))
-                case _:
-                    detail = "The job failed unexpectedly. The worker's log has the cause."
-                    queue.fail(session, claim, problem(500, "internal_error", detail))
+    def _ending_for(self, error: Exception) -> _Ending:
+        job_id, times = self.claim.job_id, f"{queue.MAX_SETBACKS} times"
+        match error:
+            case Stopped():
+                return queue.release
+            case ChildDied():
+                _log.warning("Job %s lost a process: %s", job_id, error)
+                detail = f"The job was cut short {times}, perhaps for lack of memory. {error}"
+                return partial(queue.set_back, error=problem(500, "crashed", detail))
+            case Unavailable() | OSError():
+                _log.warning("Job %s was interrupted: %s", job_id, error)
+                self.budget.stop.wait(_STORAGE_PAUSE_SECONDS)
+                if isinstance(error, OSError):
+                    error = Unavailable("storage_unavailable", f"The worker cannot use its disk: {error.strerror}.")
+                detail = f"The job was cut short {times}; submit it again once the cause is mended. {error}"
+                return partial(queue.set_back, error=problem(503, error.code, detail))
+            case InputError() | ServiceError():
+                return partial(queue.fail, error=explain(error))
+        _log.error("Job %s failed", job_id, exc_info=error)
+        detail = "The job failed unexpectedly. The worker's log has the cause."
+        return partial(queue.fail, error=problem(500, "internal_error", detail))
+
+    def _store(self, ending: _Ending) -> None:
+        """Waits out an outage, so that however long it lasts it costs the job one attempt."""
+        while True:
+            with suppress(Unavailable, OSError):
+                with self._resources.database.write() as session:
+                    ending(session, self.claim)
+                return
+            if self.budget.stop.wait(_STORAGE_PAUSE_SECONDS):
+                return  # the job is another's by now, or will be once this worker has gone

@@ -1,6 +1,7 @@
 """Takes jobs from the queue, runs each on a thread, and keeps their leases."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Mapping
@@ -36,23 +37,28 @@ class Dispatcher:
         self._attempts: dict[Attempt, threading.Thread] = {}
         self._ended: set[Attempt] = set()
         self._stored_progress: list[tuple[float, str]] = []
-        self._renewed_at = self._reclaimed_at = -self._lease - _POLL_SECONDS
+        self._renewed_at = self._reclaimed_at = -math.inf
 
     def run(self, stop: threading.Event) -> None:
         """Works until `stop` is set and a change announced, then puts its unfinished jobs back in the queue."""
+        complaint = None
         while not stop.is_set():
             generation = self._database.changes.generation
             try:
                 self._turn()
+                complaint = None
             except Exception as error:
-                _log.error("The worker will try again: %s", error, exc_info=not isinstance(error, Unavailable))
+                if str(error) != complaint:  # once an outage, since the cause may be a full disk
+                    complaint, is_storage = str(error), isinstance(error, Unavailable | OSError)
+                    _log.error("The worker will keep trying: %s", error, exc_info=not is_storage)
                 stop.wait(_POLL_SECONDS)
+                continue
             self._database.changes.wait(generation, _PROGRESS_SECONDS if self._attempts else _POLL_SECONDS)
         for attempt in self._attempts:
             attempt.budget.stop.set()
         for thread in self._attempts.values():
             thread.join()
-        with suppress(Unavailable), self._database.write() as session:
+        with suppress(Unavailable, OSError), self._database.write() as session:
             session.execute(delete(WorkerRecord).filter_by(id=self._id))
 
     def _turn(self) -> None:
@@ -75,8 +81,9 @@ class Dispatcher:
             claim = queue.claim(session, self._handlers, self._id, self._lease)
         if claim is not None:
             attempt = Attempt(self._resources, claim, self._handlers[claim.kind])
-            self._attempts[attempt] = threading.Thread(target=self._attend, args=(attempt,), name=claim.job_id)
-            self._attempts[attempt].start()
+            thread = threading.Thread(target=self._attend, args=(attempt,), name=claim.job_id)
+            thread.start()
+            self._attempts[attempt] = thread
 
     def _attend(self, attempt: Attempt) -> None:
         try:
@@ -86,10 +93,8 @@ class Dispatcher:
             self._database.changes.announce()
 
     def _renew_if_due(self) -> None:
-        progress, waited = (
-            [attempt.progress for attempt in self._attempts],
-            time.monotonic() - self._renewed_at,
-        )
+        progress = [attempt.progress for attempt in self._attempts]
+        waited = time.monotonic() - self._renewed_at
         has_news = bool(progress) and progress != self._stored_progress
         if waited < (min(_PROGRESS_SECONDS, self._lease / 3) if has_news else self._lease / 3):
             return

@@ -4,18 +4,22 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from algorithms.errors import quote
 from algorithms.schema import Json
-from service.errors import Conflict, NotFound, Problem, TooMany, problem
+from service.errors import Conflict, NotFound, Problem, TooMany
 from service.jobs.schemas import UNFINISHED, Status
 from service.names import is_name
+from service.store.database import Database
 from service.store.records import JobInputRecord, JobRecord, Now
 from service.web.answers import timestamp
 
-MAX_CRASHES = 3
+MAX_SETBACKS = 3
+"""How many attempts a job may lose to the death of its own child or to storage. Restarts do not count."""
+
+_PRUNED_AT_ONCE = 100
 
 
 class Lost(Exception):
@@ -162,13 +166,12 @@ def release(session: Session, claim: Claim) -> None:
     _change(session, claim, _REQUEUED)
 
 
-def note_crash(session: Session, claim: Claim, cause: str) -> None:
-    """Queues the job again, unless its children have died too often for it to be chance."""
-    if _change(session, claim, {"crashes": JobRecord.crashes + 1}) < MAX_CRASHES:
+def set_back(session: Session, claim: Claim, error: Problem) -> None:
+    """Queues the job again or, if it has been set back too often for that to be chance, fails it with `error`."""
+    if _change(session, claim, {"crashes": JobRecord.crashes + 1}) < MAX_SETBACKS:
         release(session, claim)
     else:
-        detail = f"The job's process died {MAX_CRASHES} times, perhaps for lack of memory. {cause}"
-        fail(session, claim, problem(500, "crashed", detail))
+        fail(session, claim, error)
 
 
 def running_workers(session: Session) -> set[str]:
@@ -177,3 +180,16 @@ def running_workers(session: Session) -> set[str]:
 
 def release_all_of(session: Session, worker_id: str) -> None:
     session.execute(update(JobRecord).filter_by(status="running", worker_id=worker_id).values(_REQUEUED))
+
+
+def prune_some(database: Database, seconds: float) -> bool:
+    """Deletes a few jobs that ended over `seconds` ago, and says whether there were any. What they made stays."""
+    # Jobs end roughly in order, so a look at the oldest spares a scan of the table.
+    oldest = select(JobRecord.seq, JobRecord.finished_at).where(JobRecord.finished_at.is_not(None))
+    batch = oldest.order_by(JobRecord.seq).limit(_PRUNED_AT_ONCE).subquery()
+    with database.read() as session:
+        expired = session.scalars(select(batch.c.seq).where(batch.c.finished_at < Now() - seconds)).all()
+    if expired:
+        with database.write() as session:
+            session.execute(delete(JobRecord).where(JobRecord.seq.in_(expired)))
+    return bool(expired)

@@ -42,7 +42,7 @@ def write(database: Database, source: BinaryIO) -> str:
     source.seek(start)
     for number in range(max(1, -(-size // CHUNK_BYTES))):
         data = source.read(CHUNK_BYTES)
-        with database.write() as session:
+        with database.write(serial=False) as session:
             if number == 0:
                 session.execute(insert(BlobRecord).values(id=blob_id, size=size, keep_until=Now() + GRACE_SECONDS))
             elif not _spare(session, blob_id):
@@ -90,7 +90,9 @@ def sweep_some(database: Database) -> bool:
         if session.scalar(expired) is None:
             return False
     with database.write() as session:
-        blob_id = session.scalar(expired)
+        blob_id = session.scalar(expired.with_for_update())
+        # Else a clock that is set back would let a writer publish what is left.
+        session.execute(update(BlobRecord).where(BlobRecord.id == blob_id).values(keep_until=0))
         numbers = session.scalars(select(ChunkRecord.number).filter_by(blob_id=blob_id).limit(_SWEEP_CHUNKS)).all()
         session.execute(delete(ChunkRecord).where(ChunkRecord.blob_id == blob_id, ChunkRecord.number.in_(numbers)))
         if len(numbers) < _SWEEP_CHUNKS:

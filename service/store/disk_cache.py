@@ -3,18 +3,21 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+# Lists an entry's files, so that one which has lost some to an eviction or a cleaner is never taken for whole.
+_INDEX = ".index"
 
-def _link_files(source: Path, destination: Path) -> None:
+
+def _link_files(source: Path, names: Iterable[str], destination: Path) -> None:
     destination.mkdir()
-    for file in source.iterdir():
+    for name in names:
         try:
-            (destination / file.name).hardlink_to(file)
+            (destination / name).hardlink_to(source / name)
         except OSError:  # not every file system has hard links
-            shutil.copyfile(file, destination / file.name)
+            shutil.copyfile(source / name, destination / name)
 
 
 class DiskCache:
@@ -26,16 +29,21 @@ class DiskCache:
 
     def fetch(self, key: str, scratch: Path, fill: Callable[[Path], object]) -> Path:
         """A folder in `scratch` with the entry's files. If there is no such entry, `fill` writes them there."""
-        folder = scratch / key
+        entry, folder = self._root / key, scratch / key
         if folder.exists():
             return folder
         try:
-            _link_files(self._root / key, folder)
-            os.utime(self._root / key)  # fails if the entry was evicted halfway through
+            _link_files(entry, (entry / _INDEX).read_text().splitlines(), folder)
+            os.utime(entry)
         except FileNotFoundError:
+            self._evict(entry)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            fill(folder)
+            try:
+                fill(folder)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
             self.store(key, folder)
         return folder
 
@@ -43,7 +51,9 @@ class DiskCache:
         """`folder` must be in the data directory. Failing to cache it is no error."""
         staged = folder.with_name(secrets.token_hex(8))
         with suppress(OSError):
-            _link_files(folder, staged)
+            names = [file.name for file in folder.iterdir()]
+            _link_files(folder, names, staged)
+            (staged / _INDEX).write_text("\n".join(names))
             for file in staged.iterdir():
                 # Else a power cut could leave an entry whose files are the right size and all zeros.
                 with file.open("r+b") as opened:
@@ -57,7 +67,7 @@ class DiskCache:
             self._evict(entry)
 
     def _evict(self, entry: Path) -> None:
-        # Renaming first means that no one sees an entry with only some of its files.
+        # Renaming first frees the key at once, however long the removal takes.
         with suppress(OSError):
             shutil.rmtree(entry.rename(self._root / f"evicted-{secrets.token_hex(8)}"))
 
