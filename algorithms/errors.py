@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from pydantic import with_config
+
 _QUOTED_CHARACTERS = 60
 _LISTED_NAMES = 10
 
@@ -22,12 +24,15 @@ class InputError(ValueError):
         return self.message
 
 
+@with_config(use_attribute_docstrings=True)
 @dataclass(frozen=True)
 class Notice:
     """Something that the user should know, though the work went on."""
 
     code: str
+    """A stable name for this kind of notice."""
     message: str
+    """What happened, and what to do about it."""
 
 
 _notices: ContextVar[list[Notice] | None] = ContextVar("notices", default=None)

@@ -17,7 +17,7 @@ from service.web.routing import problems, router
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
 
-routes = router("Bounds")
+routes = router("Bounds", key="predict")
 _served: dict[str, BoundDescription] = {}
 
 

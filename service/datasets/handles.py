@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import orjson
 from sqlalchemy import select
 from sqlalchemy.orm import Session, defer
 
-from algorithms.errors import InputError, quote, suggestion
+from algorithms.errors import InputError, Notices, quote, suggestion, warn
 from algorithms.schema import Label
 from service.compute.frame_files import LAYOUT, FrameFiles
 from service.datasets import units
@@ -21,6 +22,9 @@ from service.tables.files import RULES
 from service.tables.rows import parse_value
 from service.tables.schemas import ColumnRule
 from service.workspace import Workspace
+
+# What reading a table by other rules had to say. It is cached with the frame, so that every use hears it.
+_NOTICES = "notices.json"
 
 
 def find(session: Session, reference: str) -> DatasetRecord:
@@ -84,6 +88,13 @@ class Handle:
         """Lasts as long as the workspace. With `rules`, just their columns, read as a model reads them."""
 
         def fill(folder: Path) -> None:
-            workspace.call(units.make_frame, self.parquet(workspace), rules, folder)
+            with Notices() as notices:
+                workspace.call(units.make_frame, self.parquet(workspace), rules, folder)
+            if notices:
+                (folder / _NOTICES).write_bytes(orjson.dumps(notices))
 
-        return FrameFiles(workspace.resources.cache.fetch(frame_key(self.id, rules), workspace.folder, fill))
+        folder = workspace.resources.cache.fetch(frame_key(self.id, rules), workspace.folder, fill)
+        if (folder / _NOTICES).exists():
+            for notice in orjson.loads((folder / _NOTICES).read_bytes()):
+                warn(**notice)
+        return FrameFiles(folder)

@@ -19,6 +19,7 @@ from service.models.examples import RECIPES
 from service.names import check_name, is_name
 from service.resources import Resources, Shared
 from service.store.records import AliasMoveRecord, ModelRecord, VersionRecord
+from service.web.access import needs
 from service.web.answers import Paging, json_response, page_of, timestamp
 from service.web.routing import example, examples, problems, router
 from service.workspace import Workspace, run_heavy
@@ -125,6 +126,7 @@ async def get_parameters(resources: Shared, model: ModelName, version: Reference
 
 
 @routes.get(f"{_VERSION}/schema", response_model=schemas.VersionSchema, responses=problems(404, 503))
+@needs("predict")
 def get_version_schema(resources: Shared, model: ModelName, version: Reference) -> Response:
     """Shows what a caller needs in order to predict."""
     document = _read_version(resources, model, version)[0]
