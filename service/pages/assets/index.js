@@ -1,0 +1,162 @@
+// The index: a shell that holds no data, and asks the API for it. Values enter the page only as text nodes.
+
+const root = document.body.dataset.root;
+const keyName = `boundwise key ${root}`;
+const PAGE = 10;
+const MOST = 1000;
+const BUSY_MS = 1000;
+const IDLE_MS = 4000;
+const REPORT = /^#(\/v1\/(?:models\/[A-Za-z0-9][\w.-]*\/versions\/\d+|jobs\/\w+)\/report)$/;
+
+const find = (selector) => document.querySelector(selector);
+const key = () => sessionStorage.getItem(keyName);
+const limits = { models: PAGE, jobs: PAGE, datasets: PAGE };
+// Versions never change, so each is fetched once.
+const versions = new Map();
+let timer;
+let turn = 0;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const cell = (...children) => element("td", {}, ...children);
+const note = (text) => element("small", {}, text);
+const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const versionPath = (model, number) => `/v1/models/${model}/versions/${number}`;
+// A link cannot carry a key, so with one the report is fetched and shown in this page.
+const reportLink = (path, text) => element("a", { href: `${key() ? "#" : root}${path}/report` }, text);
+
+async function get(path) {
+  const headers = key() ? { Authorization: `Bearer ${key()}` } : {};
+  const response = await fetch(root + path, { headers });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(problem.detail ?? `The server answered ${response.status}.`), { status: response.status });
+}
+
+const getJson = async (path) => (await get(path)).json();
+
+async function modelRow({ name, latest_version: latest, aliases }) {
+  const path = versionPath(name, latest);
+  if (!versions.has(path)) {
+    const { task, algorithm, certificate } = await getJson(path);
+    const statement = certificate ? (certificate.statement ?? "Each target has a certificate.") : "No certificate.";
+    versions.set(path, [`${words(task)} by ${algorithm.name}, version ${latest}`, statement]);
+  }
+  const [summary, statement] = versions.get(path);
+  const links = Object.entries(aliases).map(([alias, number]) =>
+    element("div", {}, reportLink(versionPath(name, number), `${alias} → ${number}`)),
+  );
+  return [cell(reportLink(path, name)), cell(summary, note(statement)), cell(...links)];
+}
+
+function jobRow({ id, kind, status, progress, result, error, created_at: created }) {
+  const title = kind === "training" && result ? `Training ${result.model}, version ${result.version}` : words(kind);
+  const state = [element("span", { className: `status ${status}` }, words(status))];
+  if (status === "running") state.push(element("progress", { value: progress.fraction }), note(progress.stage));
+  if (error) state.push(note(error.detail));
+  const name = status === "succeeded" ? reportLink(`/v1/jobs/${id}`, title) : title;
+  return [cell(name, note(id)), cell(...state), cell(moment(created))];
+}
+
+function datasetRow({ id, name, rows, columns, created_at: created }) {
+  const names = columns.slice(0, 8).map((column) => column.name.slice(0, 40));
+  const title = key() ? name : element("a", { href: `${root}/v1/datasets/${id}` }, name);
+  const listed = note(names.join(", ") + (columns.length > names.length ? ", …" : ""));
+  return [cell(title, note(id)), cell(rows.toLocaleString()), cell(columns.length.toLocaleString(), listed), cell(moment(created))];
+}
+
+async function fill(name, page, row) {
+  const section = find(`#${name}`);
+  const rows = await Promise.all(page.items.map(async (item) => element("tr", {}, ...(await row(item)))));
+  const [shown, fresh] = [section.querySelector("tbody"), element("tbody", {}, ...rows)];
+  // Leaving an unchanged table alone keeps the reader's selection and focus.
+  if (!fresh.isEqualNode(shown)) shown.replaceWith(fresh);
+  section.querySelector("table").hidden = !rows.length;
+  section.querySelector(".empty").hidden = rows.length > 0;
+  section.querySelector(".more").hidden = !page.next_cursor || limits[name] >= MOST;
+}
+
+function firstCommands() {
+  const quoted = (path) => `'${(location.origin + root + path).replaceAll("'", "%27")}'`;
+  const curl = key() ? 'curl -H "Authorization: Bearer $BOUNDWISE_KEY"' : "curl";
+  return `${curl} ${quoted("/v1/datasets")} -F file=@table.csv
+${curl} ${quoted("/v1/models/first/versions")} \\
+  -d '{"dataset": "table", "target": "COLUMN"}'`;
+}
+
+// Fills the lists, and says whether a job is under way.
+async function loadOverview() {
+  const lists = Object.entries(limits).map(([name, limit]) => `/v1/${name}?limit=${limit}`);
+  const [models, jobs, datasets, running] = await Promise.all([...lists, "/v1/jobs?status=running"].map(getJson));
+  // A long job stays in view however many have followed it.
+  jobs.items.unshift(...running.items.filter((job) => !jobs.items.some((listed) => listed.id === job.id)));
+  await Promise.all([fill("models", models, modelRow), fill("jobs", jobs, jobRow), fill("datasets", datasets, datasetRow)]);
+  if (find("#start pre").textContent !== firstCommands()) find("#start pre").textContent = firstCommands();
+  find("#start").hidden = models.items.length > 0;
+  return jobs.items.some((job) => ["queued", "running"].includes(job.status));
+}
+
+function show(view, problem = "") {
+  for (const id of ["unlock", "report", "overview"]) find(`#${id}`).hidden = id !== view;
+  Object.assign(find("#problem"), { textContent: problem, hidden: !problem });
+  find("#forget").hidden = !key();
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const mine = ++turn;
+  const report = REPORT.exec(location.hash)?.[1];
+  try {
+    if (report) {
+      const page = new DOMParser().parseFromString(await (await get(report)).text(), "text/html");
+      if (mine !== turn) return;
+      find("#report").replaceChildren(page.querySelector("main"));
+      document.title = page.title;
+      show("report");
+      scrollTo(0, 0);
+    } else {
+      const busy = await loadOverview();
+      if (mine !== turn) return;
+      document.title = "Boundwise";
+      show("overview");
+      if (!document.hidden) timer = setTimeout(refresh, busy ? BUSY_MS : IDLE_MS);
+    }
+  } catch (error) {
+    if (mine !== turn) return;
+    if (error.status === 401 || error.status === 403) {
+      const problem = key() ? error.message : "";
+      sessionStorage.removeItem(keyName);
+      show("unlock", problem);
+      find("#key").focus();
+    } else {
+      const kept = report || find("#overview").hidden ? null : "overview";
+      show(kept, error.status ? error.message : "The server cannot be reached.");
+      if (!report) timer = setTimeout(refresh, IDLE_MS);
+    }
+  }
+}
+
+find("#unlock").addEventListener("submit", (event) => {
+  event.preventDefault();
+  sessionStorage.setItem(keyName, find("#key").value.trim());
+  find("#key").value = "";
+  refresh();
+});
+find("#forget").addEventListener("click", () => {
+  sessionStorage.removeItem(keyName);
+  location.reload();
+});
+for (const name of Object.keys(limits)) {
+  find(`#${name} .more`).addEventListener("click", () => {
+    limits[name] = Math.min(MOST, limits[name] * 3);
+    refresh();
+  });
+}
+addEventListener("hashchange", refresh);
+document.addEventListener("visibilitychange", () => document.hidden || find("#overview").hidden || refresh());
+refresh();

@@ -1,0 +1,60 @@
+"""The request that a report offers to copy."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from algorithms.schema import Json, Label
+
+_LONGEST_BODY = 2000
+
+
+@dataclass(frozen=True)
+class Caller:
+    """How the reader of a page reached the service."""
+
+    url: str
+    """Without a closing slash."""
+    has_key: bool
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    caption: str
+
+
+def typical_row(profiles: Sequence[Json]) -> dict[str, Label]:
+    """Each column's commonest value, or else its median or its earliest date."""
+    row = {}
+    for column in profiles:
+        if column["commonest"]:
+            row[column["name"]] = column["commonest"][0]["value"]
+        elif column["quantiles"]:
+            row[column["name"]] = float(f"{column['quantiles']['p50']:.6g}")
+        elif column["min"] is not None:
+            row[column["name"]] = column["min"]
+    return row
+
+
+def _visible_json(value: object) -> str:
+    """What is copied is then what is seen: no control character can hide in it."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in text)
+
+
+def prediction(version: Json, typical: dict[str, Label], caller: Caller) -> Command:
+    url = f"{caller.url}/v1/models/{version['model']}/versions/{version['version']}/predict"
+    parts = [f"curl {shlex.quote(url)}"]
+    if caller.has_key:
+        parts.append('-H "Authorization: Bearer $BOUNDWISE_KEY"')
+    names = [column["name"] for column in version["inputs"]]
+    fields = ",\n".join(f"    {_visible_json(name)}: {_visible_json(typical.get(name))}" for name in names)
+    if len(fields) > _LONGEST_BODY:
+        parts.append("-H 'Content-Type: text/csv' --data-binary @rows.csv")
+        caption = "The file needs a header that names the inputs."
+    else:
+        parts.append("-d " + shlex.quote(f'{{"rows": [{{\n{fields}\n  }}]}}'))
+        caption = "The values are typical of each column." if typical else "Put your values in; null is a missing one."
+    return Command(" \\\n  ".join(parts), caption)

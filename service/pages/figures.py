@@ -1,0 +1,87 @@
+"""What reports are made of. A picture that is mostly names is a table with bars, so that it wraps and can be read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from algorithms.schema import Json
+from service.pages.wording import heading, shown
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A cell's drawing, in percent of its width: a bar from `start` to `end`, or an interval if it has a `dot`."""
+
+    start: float
+    end: float
+    dot: float | None = None
+    zero: float | None = None
+    tone: str = "accent"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    note: str = ""
+    shade: int = 0
+    """From 0 to 5."""
+    color: str | None = None
+    """Of a swatch before the text."""
+
+
+Row = Sequence[str | Cell | Bar]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A plot or a table, in which the first column names the rows."""
+
+    title: str
+    caption: str = ""
+    svg: Markup | None = None
+    legend: Sequence[tuple[str, str]] = ()
+    """Texts and their colours."""
+    columns: Sequence[str] = ()
+    rows: Sequence[Row] = ()
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    figures: Sequence[Figure]
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Places values within a cell."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def over(cls, values: Iterable[float]) -> "Ruler":
+        values = list(values)
+        return cls(min(values, default=0), max(values, default=0))
+
+    def at(self, value: float) -> float:
+        # Halved, so that the difference of two huge values cannot overflow.
+        span = self.high / 2 - self.low / 2
+        return round(3 + 94 * ((value / 2 - self.low / 2) / span), 2) if span else 3
+
+    def bar(self, value: float) -> Bar:
+        zero = self.at(0)
+        start, end = sorted([zero, self.at(value)])
+        return Bar(start, end, zero=zero, tone="accent" if value >= 0 else "contrary")
+
+
+def bars(values: Sequence[float]) -> list[Bar]:
+    """On one scale, from zero."""
+    ruler = Ruler.over([0, *values])
+    return [ruler.bar(value) for value in values]
+
+
+def plain_values(document: Json) -> list[Row]:
+    """A row for each of a document's numbers and words."""
+    return [[heading(key), shown(value)] for key, value in document.items() if isinstance(value, int | float | str)]

@@ -1,0 +1,112 @@
+"""What each feature contributes."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from algorithms.schema import Json
+from algorithms.shared.linear import INTERCEPT
+from algorithms.theory.wording import percent
+from service.pages.figures import Cell, Figure, Row, bars
+from service.pages.pictures.learned import Learned
+from service.pages.wording import cut, label, number
+
+FEATURES = 12
+_CLASSES = 6
+
+
+def _one_score(title: str, entries: Sequence[Json], scales: dict[str, float], remark: str) -> Figure:
+    def effect(entry: Json) -> float:
+        return float(entry["value"] * scales.get(entry["feature"], 1))
+
+    def value(entry: Json) -> Cell:
+        error = entry["standard_error"]
+        return Cell(number(entry["value"]), "" if error is None else f"± {number(error)}")
+
+    intercept, slopes = (entries[:1], entries[1:]) if entries[0]["feature"] == INTERCEPT else ([], entries)
+    kept = heapq.nlargest(FEATURES, slopes, key=lambda entry: abs(effect(entry)))
+    drawn = zip(kept, bars([effect(entry) for entry in kept]), strict=True)
+    rows: list[Row] = [[label(entry["feature"]), bar, value(entry)] for entry, bar in drawn]
+    rows += [[INTERCEPT, "", value(entry)] for entry in intercept]
+    caption = "In the table's units" + (", ± a standard error." if any(one["standard_error"] for one in kept) else ".")
+    if any(scales.get(entry["feature"], 1) != 1 for entry in kept):
+        caption += " A bar is the effect of one standard deviation of a number, or of one category or word."
+    return Figure(title, caption + cut(FEATURES, len(slopes), "features", "strongest") + remark, rows=rows)
+
+
+def coefficients(learned: Learned) -> Iterator[Figure]:
+    scores = defaultdict[tuple[object, object], list[Json]](list)
+    for entry in learned.parameters["coefficients"]:
+        scores[entry["class"], entry.get("against")].append(entry)
+    scales = dict(zip(learned.layout.names, learned.layout.scale.tolist(), strict=True))
+    for (own, rival), entries in list(scores.items())[:_CLASSES]:
+        title = "Coefficients" + ("" if own is None else f" for {label(own)}")
+        title += "" if rival is None else f" against {label(rival)}"
+        yield _one_score(title, entries, scales, cut(_CLASSES, len(scores), "sets of coefficients"))
+
+
+def importances(learned: Learned) -> Iterator[Figure]:
+    shares: dict[str, float] = learned.parameters["importances"]
+    kept = heapq.nlargest(FEATURES, shares, key=shares.__getitem__)
+    drawn = zip(kept, bars([shares[name] for name in kept]), strict=True)
+    yield Figure(
+        "Importances",
+        "Each feature's share of the drop in impurity." + cut(FEATURES, len(shares), "features", "largest"),
+        rows=[[label(name), bar, percent(shares[name])] for name, bar in drawn],
+    )
+
+
+_Likelihood = tuple[float, str, list[str | Cell]]
+"""How much the classes differ in it, its name, and a cell for each class."""
+
+
+def _normal(name: str, means: Sequence[float], variances: Sequence[float]) -> _Likelihood:
+    spreads = [math.sqrt(variance) for variance in variances]
+    cells: list[str | Cell] = [Cell(number(m), f"± {number(s)}") for m, s in zip(means, spreads, strict=True)]
+    return (max(means) - min(means)) / (sum(spreads) / len(spreads) or 1), name, cells
+
+
+def _chance(name: str, chances: Sequence[float]) -> _Likelihood:
+    # Twice the arcsine of the root puts a difference of shares on the scale of one of means (Cohen's h).
+    angles = [2 * math.asin(math.sqrt(min(chance, 1))) for chance in chances]
+    return max(angles) - min(angles), name, [percent(chance) for chance in chances[:_CLASSES]]
+
+
+def _likelihoods(parameters: Json) -> Iterator[_Likelihood]:
+    if "covariances" in parameters:
+        matrices = parameters["covariances"]
+        matrices = matrices * (len(parameters["means"]) // len(matrices))
+        for at, name in enumerate(parameters["features"]):
+            yield _normal(name, [mean[at] for mean in parameters["means"]], [one[at][at] for one in matrices])
+        return
+    for entry in parameters["features"]:
+        if "means" in entry:
+            yield _normal(entry["feature"], list(entry["means"].values()), list(entry["variances"].values()))
+        elif "categories" in entry:
+            for category, *chances in zip(entry["categories"], *entry["probabilities"].values(), strict=True):
+                yield _chance(f"{entry['feature']}={label(category)}", chances)
+        else:
+            yield _chance(entry["feature"], list(entry["probabilities"].values()))
+
+
+def likelihoods(learned: Learned) -> Iterator[Figure]:
+    every, classes, priors = (
+        list(_likelihoods(learned.parameters)),
+        learned.layout.classes,
+        learned.parameters["priors"],
+    )
+    priors = list(priors.values() if isinstance(priors, dict) else priors)
+    kept = heapq.nlargest(FEATURES, every, key=lambda one: one[0])
+    yield Figure(
+        "What each class looks like",
+        "Means ± a standard deviation, or probabilities. The features that differ most come first."
+        + cut(FEATURES, len(every), "features")
+        + cut(_CLASSES, len(classes), "classes"),
+        columns=["", *(label(one, 24) for one in classes[:_CLASSES])],
+        rows=[
+            ["(prior)", *map(percent, priors[:_CLASSES])],
+            *([label(name), *cells[:_CLASSES]] for _, name, cells in kept),
+        ],
+        wide=True,
+    )

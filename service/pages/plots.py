@@ -1,0 +1,125 @@
+"""Plots: layers of marks on two numeric axes, drawn as SVG by Vega-Lite.
+
+Users' text reaches Vega only as a title or as the value of a text mark. It is never a field's name, a member of a
+scale's domain or part of an expression, in all of which Vega would interpret it.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from algorithms.schema import Json
+from service.pages.wording import label
+
+PALETTE = (
+    "#1f6091", "#d9822b", "#3a9178", "#b5495b", "#7d68ad", "#56aed2",
+    "#8c6d4f", "#d48bb8", "#8a9a35", "#c9a820", "#33404d", "#9db8a0",
+)  # fmt: skip
+ACCENT, CONTRARY = PALETTE[:2]
+INK, MUTED, FAINT = "#1c2530", "#5b6673", "#aab3bd"
+WIDTH, HEIGHT = 420, 280
+CURVE_POINTS = 400
+
+# Vega measures text in Liberation Sans, whose widths these fonts share.
+_FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
+_CONFIG = {
+    "aria": False,
+    "background": None,
+    "font": _FONT,
+    "view": {"stroke": None},
+    "axis": {
+        "domain": False,
+        "ticks": False,
+        "tickCount": 5,
+        "gridColor": "#e9ecf0",
+        "labelColor": MUTED,
+        "labelFontSize": 12,
+        "labelPadding": 6,
+        "labelSeparation": 8,
+        "titleColor": MUTED,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+    },
+}
+_PLACES = ("x", "y", "x2", "y2")
+
+
+def color(index: int) -> str:
+    """Those past the palette share a grey, rather than seem to be an earlier one."""
+    return PALETTE[index] if index < len(PALETTE) else FAINT
+
+
+def spaced(count: int, most: int = CURVE_POINTS) -> list[int]:
+    return [round(at) for at in np.linspace(0, count - 1, min(count, most))]
+
+
+def axis(title: str, *, whole: bool = False, hidden: bool = False, **scale: object) -> Json:
+    ticks: Json = {"title": label(title, 44), "format": ".8~g"}
+    if whole:
+        ticks["labelExpr"] = "datum.value % 1 ? '' : datum.label"
+    if scale.get("type") == "log":
+        ticks["grid"] = False
+    return {"type": "quantitative", "axis": None if hidden else ticks, "scale": {"zero": False, **scale}}
+
+
+def layer(mark: Json, **channels: Iterable[Any]) -> Json:
+    """One mark for each place in the channels. Those without a finite position are left out."""
+    rows = [dict(zip(channels, values, strict=True)) for values in zip(*channels.values(), strict=True)]
+    places = [name for name in _PLACES if name in channels]
+    rows = [
+        {**row, **{name: float(row[name]) for name in places}, "order": order}
+        for order, row in enumerate(rows)
+        if all(row[name] is not None and math.isfinite(row[name]) for name in places)
+    ]
+    encoding: Json = {name: {"field": name} for name in channels if name not in ("x", "y")}
+    if "color" in encoding:
+        encoding["color"]["scale"] = None
+    if mark["type"] == "line":
+        encoding["order"] = {"field": "order", "type": "quantitative"}
+    return {"data": {"values": rows}, "mark": mark, "encoding": encoding}
+
+
+def line(x: Sequence[Any], y: Sequence[Any], stroke: str = ACCENT, *, dotted: bool = False) -> Json:
+    """`dotted` marks each point."""
+    kept = spaced(len(x))
+    point = {"color": stroke, "size": 36} if dotted or len(x) == 1 else False
+    mark = {"type": "line", "color": stroke, "strokeWidth": 2, "strokeJoin": "round", "point": point}
+    return layer(mark, x=[x[at] for at in kept], y=[y[at] for at in kept])
+
+
+def guide(x: Sequence[float], y: Sequence[float], stroke: str = FAINT) -> Json:
+    """A dashed line to compare with."""
+    return layer({"type": "line", "color": stroke, "strokeWidth": 1.25, "strokeDash": [4, 4]}, x=x, y=y)
+
+
+def band(x: Sequence[float], low: Sequence[float | None], high: Sequence[float | None], fill: str = ACCENT) -> Json:
+    return layer({"type": "area", "color": fill, "opacity": 0.13}, x=x, y=low, y2=high)
+
+
+def dots(x: Sequence[float], y: Sequence[float], colors: Sequence[str] | None = None) -> Json:
+    mark = {"type": "circle", "size": 30 if len(x) < 400 else 16, "opacity": 0.7}
+    return layer(mark, x=x, y=y, color=colors or [ACCENT] * len(x))
+
+
+def columns(left: Sequence[float], right: Sequence[float], heights: Sequence[float]) -> Json:
+    return layer({"type": "rect", "color": ACCENT, "opacity": 0.85}, x=left, x2=right, y=heights, y2=[0] * len(left))
+
+
+def draw(x: Json, y: Json, *layers: Json, width: int = WIDTH, height: int = HEIGHT) -> Markup:
+    # It holds a JavaScript engine, which only the child processes that draw should load.
+    import vl_convert  # noqa: PLC0415
+
+    specification = {
+        "width": width,
+        "height": height,
+        "padding": 4,
+        "autosize": {"type": "fit", "contains": "padding"},
+        "config": _CONFIG,
+        "encoding": {"x": {"field": "x", **x}, "y": {"field": "y", **y}},
+        "layer": list(layers),
+    }
+    return Markup(vl_convert.vegalite_to_svg(specification, allowed_base_urls=[]))

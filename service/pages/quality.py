@@ -1,0 +1,139 @@
+"""How well a model predicts: its metrics, and its confusion matrix and ROC curves or its residuals."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from algorithms.evaluation.glimpse import Series
+from algorithms.schema import Json
+from algorithms.theory.wording import confidence, percent, percent_down, percent_up
+from service.pages import plots
+from service.pages.figures import Cell, Figure, Row
+from service.pages.wording import ABSENT, cut, heading, label, number
+
+_CLASSES = 12
+_NARROW_CLASSES = 5
+
+
+def metrics_table(by_title: dict[str, Json | None]) -> Figure:
+    """Sets of metrics side by side."""
+    sets = {title: metrics for title, metrics in by_title.items() if metrics}
+    numeric = (key for one in sets.values() for key, value in one.items() if isinstance(value, int | float))
+    rows = [[heading(key), *(number(one.get(key)) for one in sets.values())] for key in dict.fromkeys(numeric)]
+    return Figure("Metrics", columns=["", *sets], rows=rows)
+
+
+def _commonest(per_class: Sequence[Json]) -> list[int]:
+    return sorted(sorted(range(len(per_class)), key=lambda at: -per_class[at]["support"])[:_CLASSES])
+
+
+def confusion(metrics: Json, rows_of: str) -> Figure:
+    per_class, counts = metrics["per_class"], metrics["confusion"]
+    kept = _commonest(per_class)
+
+    def cell(true: int, predicted: int) -> Cell:
+        rows = counts[true][predicted]
+        return Cell(number(rows), shade=1 + round(4 * rows / per_class[true]["support"]) if rows else 0)
+
+    return Figure(
+        "Confusion matrix",
+        f"Counts of {rows_of}: the true class down the side, the predicted one along the top."
+        + cut(_CLASSES, len(per_class), "classes", "commonest"),
+        columns=["", *(label(per_class[at]["label"], 24) for at in kept)],
+        rows=[[label(per_class[true]["label"]), *(cell(true, predicted) for predicted in kept)] for true in kept],
+        wide=len(kept) > _NARROW_CLASSES,
+    )
+
+
+def by_class(metrics: Json, certificate: Json | None = None) -> Figure:
+    per_class, rows = metrics["per_class"], list[Row]()
+    bounds = {one["label"]: one["error_bound"] for one in certificate["per_class"]} if certificate else {}
+    for one in (per_class[at] for at in _commonest(per_class)):
+        shares = [ABSENT if one[key] is None else percent(one[key]) for key in ("precision", "recall")]
+        bound = [percent_up(bounds.get(one["label"], 1))] if bounds else []
+        rows.append([label(one["label"]), number(one["support"]), *shares, *bound])
+    caption = ""
+    if certificate and certificate["kind"] == "guarantee":
+        caption = f"The bounds hold for all classes together, with {confidence(certificate['delta'])} confidence."
+    elif certificate:
+        caption = "The bounds are estimates."
+    return Figure(
+        "By class",
+        caption + cut(_CLASSES, len(per_class), "classes", "commonest"),
+        columns=["", "Rows", "Precision", "Recall", *(["Error bound"] if bounds else [])],
+        rows=rows,
+    )
+
+
+def _roc(curves: Sequence[Series], rows_of: str) -> Figure:
+    lines = [
+        plots.line(list(one.points[:, 0]), list(one.points[:, 1]), plots.color(at)) for at, one in enumerate(curves)
+    ]
+    axes = plots.axis("False positive rate", domain=[0, 1]), plots.axis("True positive rate", domain=[0, 1])
+    return Figure(
+        "ROC curve" if len(curves) == 1 else "ROC curves",
+        f"A class against the rest, on {rows_of}. The dashed line is chance.",
+        plots.draw(*axes, plots.guide([0, 1], [0, 1]), *lines),
+        [(label(one.label), plots.color(at)) for at, one in enumerate(curves)],
+    )
+
+
+def _residuals(series: Series, certificate: Json | None, rows_of: str) -> Iterator[Figure]:
+    points = series.points[np.isfinite(series.points).all(axis=1)]
+    if not len(points):
+        return
+    predicted, actual = points.T.tolist()
+    ends, both = [min(predicted), max(predicted)], [points.min(), points.max()]
+    caption, layers = "A pattern here is something that the model missed.", [plots.guide(ends, [0, 0], plots.MUTED)]
+    if certificate and (half_width := certificate["half_width"]) is not None:
+        layers.insert(0, plots.band(ends, [-half_width] * 2, [half_width] * 2))
+        caption += f" The band is the certificate's interval, for {percent_down(certificate['coverage'])} of new rows."
+    residuals = [truth - guess for guess, truth in zip(predicted, actual, strict=True)]
+    yield Figure(
+        "Residuals",
+        caption,
+        plots.draw(
+            plots.axis("Predicted"), plots.axis("Actual − predicted"), *layers, plots.dots(predicted, residuals)
+        ),
+    )
+    yield Figure(
+        "Actual against predicted",
+        f"{len(points):,} of {rows_of}. A perfect model would put them all on the dashed line.",
+        plots.draw(
+            plots.axis("Predicted"), plots.axis("Actual"), plots.guide(both, both), plots.dots(predicted, actual)
+        ),
+    )
+
+
+def _training_bounds(bounds: Sequence[Json]) -> Figure:
+    return Figure(
+        "Bounds from the training rows alone",
+        "What learning theory says without the holdout. Each holds only if it was picked beforehand.",
+        columns=["", "Kind", "Error bound"],
+        rows=[
+            [
+                Cell(one["bound"], label(one["hypothesis_class"], 200)),
+                one["kind"],
+                "says nothing" if one["vacuous"] else percent_up(one["error_bound"]),
+            ]
+            for one in bounds
+        ],
+        wide=True,
+    )
+
+
+def of_target(part: Json, glimpses: Sequence[Series]) -> Iterator[Figure]:
+    """`part` is a version or, where it has several targets, one of those."""
+    train, holdout = part["metrics"]["train"], part["metrics"]["holdout"]
+    rows_of = "the holdout rows" if holdout else "the training rows"
+    if part["task"] == "classification":
+        yield confusion(holdout or train, rows_of)
+        yield by_class(holdout or train, part["certificate"])
+        if glimpses:
+            yield _roc(glimpses, rows_of)
+    elif part["task"] == "regression":
+        for series in glimpses:
+            yield from _residuals(series, part["certificate"], rows_of)
+    yield metrics_table({"Training": train, "Holdout": holdout})
+    if part["certificate"]:
+        yield _training_bounds(part["certificate"].get("training_bounds", []))
