@@ -85,14 +85,14 @@ def read(database: Database, blob_id: str) -> Iterator[bytes]:
 
 def sweep_some(database: Database) -> bool:
     """Deletes a few chunks of an expired blob, and says whether there was one."""
-    expired = select(BlobRecord.id).where(BlobRecord.keep_until < Now()).limit(1)
+    expired = select(BlobRecord.id).where(BlobRecord.keep_until < Now()).limit(1).correlate(None)
     with database.read() as session:
         if session.scalar(expired) is None:
             return False
     with database.write() as session:
-        blob_id = session.scalar(expired.with_for_update())
-        # Else a clock that is set back would let a writer publish what is left.
-        session.execute(update(BlobRecord).where(BlobRecord.id == blob_id).values(keep_until=0))
+        # Marked for good, or a clock that is set back would let a writer publish what is left.
+        doomed = update(BlobRecord).where(BlobRecord.id == expired.scalar_subquery(), BlobRecord.keep_until < Now())
+        blob_id = session.scalar(doomed.values(keep_until=0).returning(BlobRecord.id))
         numbers = session.scalars(select(ChunkRecord.number).filter_by(blob_id=blob_id).limit(_SWEEP_CHUNKS)).all()
         session.execute(delete(ChunkRecord).where(ChunkRecord.blob_id == blob_id, ChunkRecord.number.in_(numbers)))
         if len(numbers) < _SWEEP_CHUNKS:
