@@ -10,6 +10,7 @@ import numpy as np
 from algorithms.matrix import Data, Layout, Matrix
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.schema import ColumnType, Json, Label, Schema, Task
+from algorithms.theory.hypotheses import Hypotheses, Space
 
 Capability = Literal["probabilities", "scores", "explain", "coverage"]
 
@@ -97,6 +98,13 @@ class Fitted(ABC):
     def reconstruct(self, output: Floats) -> Floats:
         """For a reduction: the dense rows that these coordinates stand for."""
         raise NotImplementedError
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        """For a classifier's training bounds: its class, if that has a finite capacity.
+
+        The class may depend on the settings and on `space`, and on the training rows only through its `sizes`.
+        """
+        return None
 
     def head(self, target: int) -> "Fitted":
         """The model of one of several targets."""

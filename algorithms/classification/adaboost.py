@@ -12,6 +12,7 @@ from pydantic import Field
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size, ignore_progress
 from algorithms.classification.likelihoods.base import by_class
 from algorithms.classification.naive_bayes import NaiveBayes, NaiveBayesModel
+from algorithms.classification.trees.capacity import of_vote
 from algorithms.classification.trees.columns import sort_columns
 from algorithms.classification.trees.forest import Forest, level_counts
 from algorithms.classification.trees.growth import Grower
@@ -22,6 +23,8 @@ from algorithms.numerics.arrays import Array, Bools, Floats, Ints, plain, requir
 from algorithms.numerics.jit import kernel
 from algorithms.numerics.threads import map_blocks
 from algorithms.schema import Json, Task
+from algorithms.theory.capacity import boosting
+from algorithms.theory.hypotheses import Hypotheses, Space, counted
 
 Learner = TypeVar("Learner")
 
@@ -143,6 +146,15 @@ class AdaBoostModel(Fitted):
                 for index in range(rounds)
             ]
         return learned
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        if self.trees is not None:
+            return of_vote(self.trees, space)
+        weak, rounds = self.bayes[0].hypotheses(space), len(self.bayes)
+        if weak is None or weak.vc_dim is None:
+            return None
+        name = f"weighted votes of {counted(rounds, 'round')} of {weak.name}"
+        return Hypotheses(name, vc_dim=boosting(weak.vc_dim, rounds).vc_dim, sizes=(rounds,))
 
     def check(self, layout: Layout) -> None:
         for learner in self.bayes if self.trees is None else (self.trees,):

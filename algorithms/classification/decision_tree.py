@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
+from algorithms.classification.trees.capacity import of_tree
 from algorithms.classification.trees.columns import sort_columns
 from algorithms.classification.trees.forest import Forest, level_counts
 from algorithms.classification.trees.growth import Criterion, Grower
@@ -20,6 +21,7 @@ from algorithms.errors import InputError, quote
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
 from algorithms.numerics.arrays import Array, Floats, plain, require
 from algorithms.schema import Json, Task
+from algorithms.theory.hypotheses import Hypotheses, Space
 
 # Squares of sums of anything larger could overflow.
 _LARGEST_TARGET = 1e100
@@ -60,6 +62,9 @@ class DecisionTreeModel(Fitted):
             "depth": max(depths),
             "truncated": note if shown < len(depths) or len(rules) < leaves else None,
         }
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        return of_tree(self.tree, space)
 
     def check(self, layout: Layout) -> None:
         self.tree.check(layout)

@@ -14,6 +14,7 @@ from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.numerics.gaussians import Gaussians, Moments, check_covariances, covariance_within, definite
 from algorithms.schema import Json, Task
 from algorithms.shared.linear import class_coefficients, class_contributions
+from algorithms.theory.hypotheses import Hypotheses, Space, polynomials
 
 Prior = Annotated[float, Field(ge=1e-100, le=1)]
 
@@ -70,6 +71,9 @@ class GaussianBayesModel(Fitted):
         if self._shared:
             learned["coefficients"] = class_coefficients(*self._linear, layout)
         return learned
+
+    def hypotheses(self, space: Space) -> Hypotheses:
+        return polynomials(space.features, 1 if self._shared else 2)
 
     def check(self, layout: Layout) -> None:
         require_shape(self.priors, len(layout.classes))

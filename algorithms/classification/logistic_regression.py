@@ -18,6 +18,7 @@ from algorithms.numerics.descent import Objective, Point, fixed_steps, newton, q
 from algorithms.numerics.gram import Cholesky, column_means
 from algorithms.schema import Json, Task
 from algorithms.shared.linear import class_coefficients, class_contributions, origin
+from algorithms.theory.hypotheses import Hypotheses, Space, polynomials
 
 MAX_HESSIAN_WEIGHTS = 2000
 """Past this many weights there are no Newton steps, and no standard errors."""
@@ -50,6 +51,9 @@ class LogisticModel(Fitted):
 
     def explain(self, x: Matrix, predictions: Array, layout: Layout) -> list[Json]:
         return class_contributions(x, self.weights, self.intercepts, predictions, layout)
+
+    def hypotheses(self, space: Space) -> Hypotheses:
+        return polynomials(space.features, 1)
 
     def check(self, layout: Layout) -> None:
         features, classes = len(layout.features), len(layout.classes)

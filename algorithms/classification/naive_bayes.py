@@ -14,6 +14,7 @@ from algorithms.classification.likelihoods.gaussian import Gaussians
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
 from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.schema import Json, Task
+from algorithms.theory.hypotheses import Hypotheses, Space, counted, polynomials
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,14 @@ class NaiveBayesModel(Fitted):
     def parameters(self, layout: Layout) -> Json:
         features = [entry for likelihood in self._likelihoods for entry in likelihood.describe(layout)]
         return {"priors": by_class(layout, self.priors), "features": features}
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        """The log odds are linear in each number and its square, each word, each category and each gap."""
+        if space.mixed:
+            return None if self.gaussians is None else polynomials(space.features, 2)
+        squares = 0 if self.gaussians is None else self.gaussians.means.shape[1]
+        terms = sum(levels or 1 for levels in space.levels) + squares + space.gaps
+        return Hypotheses(f"naive Bayes rules, which are hyperplanes in {counted(terms, 'term')}", vc_dim=terms + 1)
 
     def check(self, layout: Layout) -> None:
         require_shape(self.priors, len(layout.classes))

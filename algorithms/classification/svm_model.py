@@ -16,6 +16,7 @@ from algorithms.numerics.kernel_sums import Kernel, KernelSums
 from algorithms.numerics.threads import blocks
 from algorithms.schema import Json
 from algorithms.shared.linear import coefficients, contributions
+from algorithms.theory.hypotheses import Hypotheses, Space, polynomials
 
 _BLOCK_CELLS = 1 << 21
 
@@ -137,6 +138,9 @@ class SvmModel(Fitted):
             (explanation,) = contributions(alone, *plane, layout, layout.classes[own])
             explanations.append({**explanation, "against": layout.classes[closest + (closest >= own)]})
         return explanations
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        return polynomials(space.features, self.kernel.degree) if self.kernel.shape == "poly" else None
 
     def check(self, layout: Layout) -> None:
         classes = len(layout.classes)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from algorithms.evaluation.evidence import Evidence
 from algorithms.evaluation.metrics import Figure
+from algorithms.evaluation.training_bounds import TrainingBound, training_bounds
 from algorithms.schema import Label, Schema
 from algorithms.theory.binomial import upper_bound
 from algorithms.theory.conformal import rows_needed
@@ -34,6 +35,8 @@ class _Certificate(Schema):
     """The independent rows behind the bounds; with `group`, one for each group."""
     holdout_uses: int
     """j: how many models had been scored on these rows, this one included."""
+    training_bounds: list[TrainingBound]
+    """What learning theory says without the holdout. Empty unless the model's class has a finite capacity."""
 
 
 class ClassBound(Schema):
@@ -83,7 +86,7 @@ Certificate = Annotated[ClassifierCertificate | RegressorCertificate, Field(disc
 
 
 def _sentence(evidence: Evidence, delta: float, claim: str) -> str:
-    subject = "new rows like these" if evidence.standing.unit == "rows" else "rows from new groups like these"
+    subject = evidence.standing.subject
     if evidence.standing.objections:
         return f"As an estimate, with no guarantee, this model {claim} of {subject}."
     return f"With {confidence(delta)} confidence this model {claim} of {subject}."
@@ -107,6 +110,7 @@ def certify(evidence: Evidence, delta: float, uses: int) -> Certificate:
         "delta": delta,
         "holdout_rows": rows,
         "holdout_uses": uses,
+        "training_bounds": training_bounds(evidence.training, delta),
     }
     if not evidence.classes:
         half_width = evidence.cutoff(COVERAGE, delta)
@@ -117,10 +121,8 @@ def certify(evidence: Evidence, delta: float, uses: int) -> Certificate:
             half_width=half_width,
             half_width_after_selection=evidence.cutoff(COVERAGE, after_selection),
         )
-    errors, ln_class_delta = (
-        sum(one.errors for one in evidence.classes),
-        math.log(delta / len(evidence.classes)),
-    )
+    errors = sum(one.errors for one in evidence.classes)
+    ln_class_delta = math.log(delta / len(evidence.classes))
     bound = upper_bound(rows, errors, math.log(delta))
     return ClassifierCertificate(
         **shared,

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from algorithms.base import Progress
-from algorithms.errors import InputError, quote, warn
+from algorithms.errors import InputError, listing, quote, warn
 from algorithms.evaluation import glimpse
-from algorithms.evaluation.evidence import Evidence, Standing, gather, one_row_a_group
+from algorithms.evaluation.choices import weigh_training
+from algorithms.evaluation.evidence import Evidence, Standing, TrainingEvidence, gather, one_row_a_group
 from algorithms.evaluation.leaks import warn_of_leaks
 from algorithms.evaluation.metrics import Metrics
 from algorithms.evaluation.plan import Plan
@@ -50,6 +51,8 @@ class Findings:
     """Each target's commonest training class, which is the baseline."""
     training_hashes: Ints
     """Of the features and targets of each training row."""
+    training_groups: Ints
+    """The distinct hashes of the `group` column in those rows; empty without one."""
     glimpses: tuple[tuple[glimpse.Series, ...], ...]
     """For each target, its holdout or else its training rows. Without a target, one for the training rows."""
 
@@ -62,6 +65,8 @@ class Trained:
     """One for each target, or just one if there are none."""
     rows: int
     fit_seconds: float
+    training: tuple[TrainingEvidence | None, ...] = ()
+    """For each target."""
 
 
 def _warn_if_no_better(test: Outcome, baseline: Label | float) -> None:
@@ -77,11 +82,28 @@ def _warn_if_no_better(test: Outcome, baseline: Label | float) -> None:
             f"The model is wrong about {name} on {percent(error)} of rows; always answering {quote(baseline)} is "
             f"wrong on {percent(baseline_error)}. If a rare class is what matters, judge by per_class.",
         )
+    if len(classes) == 2 and np.ptp(test.truth) and not np.ptp(test.predicted):
+        warn(
+            "class_never_predicted",
+            f"The model never answered {quote(classes[1 - test.predicted[0]])} for {name}. If that class matters, "
+            'try threshold: "auto" or the algorithm\'s class_weight.',
+        )
 
 
 def _baseline(train: Frame, target: Target) -> Label | float:
     truth = truth_of(train, target)
     return target.classes[np.bincount(truth).argmax()] if target.classes else float(truth.mean())
+
+
+def _evidence(
+    test: Outcome, known: Target, commonest: Label | None, standing: Standing, training: TrainingEvidence | None
+) -> Evidence:
+    if unknown := [label for label in test.target.classes if label not in known.classes]:
+        found = f"Only the holdout has {listing(unknown)} in {quote(known.name)}"
+        warn("class_only_in_holdout", f"{found}. The model never answers so, and those rows count as errors.")
+        objection = f"{found}, so the model's classes were not fixed beforehand."
+        training = training and replace(training, standing=training.standing.objecting(objection))
+    return replace(gather(test, known.classes, commonest, standing), training=training)
 
 
 def _measure_unsupervised(
@@ -107,11 +129,14 @@ class FinalFit:
     holdout_source: Source | None
     """Where the holdout is another table."""
     holdout: Ints | None
+    candidates: int
+    """How many the search chose among."""
 
     @classmethod
     def of(cls, plan: Plan, winner: int, threshold: float | None) -> Self:
         blueprint, tables = plan.blueprint(plan.entrants[winner].algorithm), plan.tables
-        return cls(plan.recipe, blueprint, threshold, tables.main, plan.train, tables.holdout, plan.holdout)
+        rows = tables.main, plan.train, tables.holdout, plan.holdout
+        return cls(plan.recipe, blueprint, threshold, *rows, len(plan.entrants))
 
     def __call__(self, progress: Progress) -> Trained:
         table = self.source()
@@ -119,16 +144,17 @@ class FinalFit:
         if self.holdout is None or not self.recipe.refit:
             return self._fit(table.take(self.train), test, progress)
         first = self._fit(table.take(self.train), test, lambda done: progress(done / 2))
-        second = self._fit(
-            table.take(np.union1d(self.train, self.holdout)), None, lambda done: progress((1 + done) / 2)
-        )
+        whole = table.take(np.union1d(self.train, self.holdout))
+        second = self._fit(whole, None, lambda done: progress((1 + done) / 2))
+        # Training bounds need no holdout, so those of the stored model are still guarantees.
         evidence = tuple(
-            replace(one, standing=replace(one.standing, objections=(*one.standing.objections, _REFITTED)))
-            for one in first.findings.evidence
+            replace(one, standing=one.standing.objecting(_REFITTED), training=training)
+            for one, training in zip(first.findings.evidence, second.training, strict=True)
         )
         pairs = zip(first.metrics, second.metrics, strict=True)
         metrics = [SplitMetrics(train=after.train, holdout=before.holdout) for before, after in pairs]
-        return replace(second, findings=replace(second.findings, evidence=evidence), metrics=metrics)
+        findings = replace(second.findings, evidence=evidence, glimpses=first.findings.glimpses)
+        return replace(second, findings=findings, metrics=metrics)
 
     def _fit(self, train: Frame, test: Frame | None, progress: Progress) -> Trained:
         started = time.perf_counter()
@@ -137,16 +163,21 @@ class FinalFit:
         pipeline = replace(pipeline, threshold=self.threshold)
         columns = [*self.blueprint.columns, *self.blueprint.targets]
         hashes = np.sort(row_hashes(train, columns))
+        group = self.recipe.group
+        groups = np.empty(0, np.int64) if group is None else np.unique(row_hashes(train, [group]))
         scored = train
         if pipeline.algorithm.remembers_rows and len(train) > _REMEMBERED_SAMPLE:
             sample = np.random.default_rng(self.recipe.seed).choice(len(train), _REMEMBERED_SAMPLE, replace=False)
             scored, x = train.take(sample), x[sample]
         if not self.blueprint.targets:
             measured, series = _measure_unsupervised(pipeline, x, test)
-            return Trained(pipeline, Findings((), (), hashes, (series,)), [measured], len(train), seconds)
+            return Trained(pipeline, Findings((), (), hashes, groups, (series,)), [measured], len(train), seconds)
 
         targets = range(len(self.blueprint.targets))
         fitted = [outcome_of(pipeline, x, scored, index) for index in targets]
+        training = tuple(
+            weigh_training(pipeline, i, x, scored, fitted[i], self.recipe, self.candidates) for i in targets
+        )
         baselines = [_baseline(train, target) for target in pipeline.layout.targets]
         commonest = tuple(label if one.target.classes else None for label, one in zip(baselines, fitted, strict=True))
         tested, evidence = fitted, tuple[Evidence, ...]()
@@ -156,7 +187,7 @@ class FinalFit:
             standing = self._standing(train, test, count_seen(row_hashes(test, columns), hashes))
             counted = one_row_a_group(test, self.recipe.group, self.recipe.seed)
             evidence = tuple(
-                gather(tested[i][counted], fitted[i].target.classes, commonest[i], standing) for i in targets
+                _evidence(tested[i][counted], fitted[i].target, commonest[i], standing, training[i]) for i in targets
             )
         metrics = []
         for index in targets:
@@ -164,8 +195,8 @@ class FinalFit:
             _warn_if_no_better(tested[index], baselines[index])
             holdout = None if test is None else tested[index].measure().report()
             metrics.append(SplitMetrics(train=fitted[index].measure().report(), holdout=holdout))
-        findings = Findings(evidence, commonest, hashes, tuple(map(glimpse.of_outcome, tested)))
-        return Trained(pipeline, findings, metrics, len(train), seconds)
+        findings = Findings(evidence, commonest, hashes, groups, tuple(map(glimpse.of_outcome, tested)))
+        return Trained(pipeline, findings, metrics, len(train), seconds, training)
 
     def _standing(self, train: Frame, test: Frame, seen: int) -> Standing:
         chosen = self.recipe.holdout is not None and self.recipe.holdout.fraction is None

@@ -14,6 +14,8 @@ from algorithms.neural.network import Blocks, Network
 from algorithms.numerics.arrays import Floats, Floats32, require, require_shape
 from algorithms.numerics.threads import map_blocks
 from algorithms.schema import Json
+from algorithms.theory.bound import LN_2
+from algorithms.theory.hypotheses import DOUBLE_BITS, Hypotheses, Space
 
 # Leaves room to subtract one output from another.
 _LARGEST_OUTPUT = 1e300
@@ -85,6 +87,13 @@ class NetworkModel(Fitted):
             "validation_curve": self.validation_curve.tolist() if validated else None,
             "epoch": int(self.validation_curve.argmin()) + 1 if validated else len(self.loss_curve),
         }
+
+    def hypotheses(self, space: Space) -> Hypotheses | None:
+        """The class is finite: the weights, a centre and a scale for each feature, and a threshold."""
+        if space.mixed:
+            return None
+        bits = 8 * self.vector.nbytes + DOUBLE_BITS * (2 * space.features + 1)
+        return Hypotheses(f"networks of {len(self.vector):,} weights of 32 bits", ln_h=bits * LN_2)
 
     def check(self, layout: Layout) -> None:
         classes = [len(target.classes) for target in layout.targets]

@@ -53,7 +53,7 @@ def tree_leaves(features: int, k: int, classes: int) -> Capacity:
 def real_tree_leaves(features: int, k: int) -> Capacity:
     """On m points, a threshold on one feature acts in at most m + 1 ways."""
     ln_rest = math.log(_tree_shapes(k)) + k * LN_2
-    return _from_growth(lambda m: ln_rest + (k - 1) * math.log(features * (m + 1)), start=k)
+    return from_growth(lambda m: ln_rest + (k - 1) * math.log(features * (m + 1)), start=k)
 
 
 def quantized_tree_leaves(features: int, k: int, bits: int, classes: int) -> Capacity:
@@ -91,7 +91,7 @@ def boosting(base_vc_dim: int, k: int) -> Capacity:
 
 def boosted_stumps(features: int, k: int) -> Capacity:
     """Binary features. The weights are real, so each choice of k stumps labels m points in (em/k)^k ways."""
-    return _from_growth(lambda m: k * math.log((2 * features + 2) * math.e * m / k), start=k)
+    return from_growth(lambda m: k * math.log((2 * features + 2) * math.e * m / k), start=k)
 
 
 def threshold_network(weights: int, units: int) -> Capacity:
@@ -175,7 +175,7 @@ def _finite(*powers: tuple[int, int]) -> Capacity:
     return Capacity(ln_h, None, int(ln_h / LN_2 * (1 + 1e-15)))
 
 
-def _from_growth(ln_growth: Callable[[int], float], start: int) -> Capacity:
+def from_growth(ln_growth: Callable[[int], float], start: int) -> Capacity:
     """A class cannot shatter m points that it labels in fewer than 2^m ways."""
     return _largest(lambda m: m * LN_2 <= ln_growth(m), start)
 
