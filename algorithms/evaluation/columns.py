@@ -161,10 +161,13 @@ def choose_features(frame: Frame, recipe: Recipe, needs: Sequence[Needs]) -> lis
         message = f"Every feature is constant ({listing(names)}), so there is nothing to learn from."
         raise InputError("no_features", message, ["features"])
     if recipe.features is not None or recipe.preset == "textbook" or len(constant) == len(names):
+        if recipe.targets and (kept := [name for name in names if is_identifier(frame, name)]):
+            warn("identifier_feature", f"{listing(kept)}: identifiers, which say nothing about new rows.")
         return names
     if not any(one.keep_constant for one in needs):
         names = _leave_out(names, constant, "constant_column", "the same in every row.")
     identifiers = [name for name in names if is_identifier(frame, name)]
     if len(identifiers) == len(names):
+        warn("identifier_feature", f"{listing(names)}: identifiers, kept since there is no other feature.")
         return names
     return _leave_out(names, identifiers, "identifier_column", 'identifiers. List them in "features" to keep them.')
