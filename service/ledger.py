@@ -37,16 +37,21 @@ class Usage:
     """Fingerprints of the models that it scores on all the other rows."""
     chosen: str
     """The fingerprint of the one model that it takes to the holdout."""
+    stored: str
+    """The fingerprint of the model that it stores, which after a refit is another."""
 
     @classmethod
     def of(cls, plan: Plan, content: str) -> Self:
+        """Reads the whole table, so keep it out of transactions."""
         recipe = plan.recipe.model_dump(mode="json", exclude=_IRRELEVANT | _SEARCH | {"holdout"})
-        shared = content, plan.spared, recipe
+        # The table's content ignores order, yet sorting it anew changes the split and the folds.
+        shared = _digest(content, plan.taught, recipe)
         settings = [one.algorithm.model_dump(mode="json") for one in plan.entrants if one.refusal is None]
         candidates = [_digest(shared, one) for one in settings]
-        if len(candidates) == 1 and plan.recipe.threshold != "auto":
-            return cls(plan.spared, candidates, candidates[0])
-        return cls(plan.spared, candidates, _digest(candidates, plan.recipe.model_dump(mode="json", include=_SEARCH)))
+        chosen = candidates[0]
+        if len(candidates) > 1 or plan.recipe.threshold == "auto":
+            chosen = _digest(candidates, plan.recipe.model_dump(mode="json", include=_SEARCH))
+        return cls(plan.spared, candidates, chosen, _digest(chosen, "refit") if plan.recipe.refit else chosen)
 
 
 @dataclass(frozen=True)

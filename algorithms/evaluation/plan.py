@@ -18,6 +18,7 @@ from algorithms.evaluation.scoring import classes_in, truth_of
 from algorithms.evaluation.splits import Split, cut_folds, random_holdout
 from algorithms.evaluation.units import Source
 from algorithms.features.frame import Frame
+from algorithms.features.hashing import row_hashes
 from algorithms.matrix import Target
 from algorithms.numerics.arrays import Ints
 from algorithms.pipeline import Blueprint, capabilities
@@ -73,12 +74,22 @@ class Plan:
             algorithm, self.task, features, tasks, recipe.preprocessing, recipe.positive_class, recipe.seed
         )
 
+    @cached_property
+    def _hashes(self) -> Ints:
+        table = self.tables.main()
+        return row_hashes(table, list(table.columns)).astype("<i8")
+
+    @property
+    def taught(self) -> str:
+        """Names the training rows in their order, on which folds and some fits depend."""
+        return hashlib.sha256(self._hashes[self.train].data).hexdigest()
+
     @property
     def spared(self) -> str:
-        """Names the rows of the main table that are held out; empty if there are none."""
+        """Names the rows of the main table that are held out, wherever they stand; empty if there are none."""
         if self.holdout is None or self.tables.holdout is not None:
             return ""
-        return hashlib.sha256(self.holdout.astype("<i8").tobytes()).hexdigest()
+        return hashlib.sha256(np.sort(self._hashes[self.holdout]).data).hexdigest()
 
 
 def class_indexes(frame: Frame, targets: Sequence[Target]) -> Ints | None:
@@ -201,15 +212,15 @@ def _settle_threshold(plan: Plan, recipe: Recipe, rare: bool) -> float | Literal
     return "auto" if able and len(plan.targets) == 1 and recipe.preset is None else None
 
 
-def _read_targets(frame: Frame, recipe: Recipe, tasks: Sequence[Task], parse: columns.Parse) -> tuple[Target, ...]:
-    targets = [columns.read_target(frame, name, tasks) for name in recipe.targets]
-    if not targets and recipe.positive_class is not None:
-        raise InputError("not_binary", "positive_class needs a target of two classes.", ["positive_class"])
+def _with_positive_class(
+    frame: Frame, recipe: Recipe, targets: tuple[Target, ...], parse: columns.Parse
+) -> tuple[Target, ...]:
     if targets:
-        targets[0] = replace(
-            targets[0], positive=columns.positive_index(frame, targets[0], recipe.positive_class, parse)
-        )
-    return tuple(targets)
+        positive = columns.positive_index(frame, targets[0], recipe.positive_class, parse)
+        return replace(targets[0], positive=positive), *targets[1:]
+    if recipe.positive_class is not None:
+        raise InputError("not_binary", "positive_class needs a target of two classes.", ["positive_class"])
+    return ()
 
 
 def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) -> Plan:
@@ -221,14 +232,16 @@ def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) 
     is_auto = len(named) < len(candidates)
     tasks = columns.possible_tasks(recipe, named)
     frame = columns.with_targets(table, recipe.targets)
-    targets = _read_targets(frame, recipe, tasks, tables.parse)
+    targets = tuple(columns.read_target(frame, name, tasks) for name in recipe.targets)
     task = targets[0].task if targets else tasks[0]
     features = columns.choose_features(table, recipe, [one.needs(task) for one in named] or [Needs()])
-    rare = bool(targets) and columns.rare_class(frame, targets[0]) is not None
-    metric = _choose_metric(recipe, task, named, rare)
 
     holdout, split = _hold_out(frame, recipe, purpose, tables)
     training = frame if split is None else frame.take(split.train(len(frame)))
+    # What is rare shapes the model, so the holdout's labels must have no say in it.
+    targets = _with_positive_class(training, recipe, targets, tables.parse)
+    rare = bool(targets) and columns.rare_class(training, targets[0]) is not None
+    metric = _choose_metric(recipe, task, named, rare)
     held = None if split is None else frame.rows[split.test]
     if tables.holdout is not None:
         if recipe.refit:

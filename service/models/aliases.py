@@ -26,7 +26,8 @@ def _requested_version(session: Session, model: str, request: AliasRequest) -> V
         raise InputError(error.code, error.message, ["version"]) from None
 
 
-def _check_certificate(certificate: Certificate, request: AliasRequest) -> None:
+def check_certificate(certificate: Certificate, request: AliasRequest) -> None:
+    """The gate: raises `Conflict` unless the certificate, taken at the request's δ, meets its limit."""
     bound: float | None
     if isinstance(certificate, ClassifierCertificate):
         figure, bound, limit = "error_bound", certificate.error_bound_after_selection, request.max_error
@@ -53,12 +54,20 @@ def _check_guarantee(database: Database, version: Json, blob_id: str, request: A
         if getattr(request, field) is not None and all(one.task != task for one in certificates):
             raise InputError("wrong_gate", f"{field} applies to {task}, which this version does not do.", [field])
     for certificate in certificates:
-        _check_certificate(certificate, request)
+        check_certificate(certificate, request)
+
+
+def _predicted(version: Json) -> object:
+    """Each target's name and task, however the recipe spelled them."""
+    if targets := version["targets"]:
+        return {name: part["task"] for name, part in targets.items()}
+    target = version["recipe"]["target"]
+    return {target[0] if isinstance(target, list) else target: version["task"]}
 
 
 def _breaks(old: Json, new: Json) -> Iterator[str]:
     """How a caller of the old version could fail against the new."""
-    if (old["task"], old["recipe"]["target"]) != (new["task"], new["recipe"]["target"]):
+    if _predicted(old) != _predicted(new):
         yield "predicts something else"
     if needed := [one["name"] for one in new["inputs"] if one not in old["inputs"]]:
         yield f"needs other inputs ({listing(needed)})"

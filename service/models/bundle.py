@@ -54,10 +54,8 @@ class Bundle:
         """Raises `ValueError` unless the file is whole and consistent."""
         manifest, arrays = model_file.loads(data)
         pipeline = Pipeline.unpack(unpack(dict, manifest.get("pipeline"), arrays), arrays)
-        findings, delta = (
-            unpack(Findings, manifest.get("findings"), arrays),
-            unpack(float, manifest.get("delta"), arrays),
-        )
+        findings = unpack(Findings, manifest.get("findings"), arrays)
+        delta = unpack(float, manifest.get("delta"), arrays)
         require(len(findings.evidence) in (0, len(pipeline.layout.targets)), "evidence for every target or none")
         require(0 < delta < 1, "a delta between 0 and 1")
         for evidence in findings.evidence:

@@ -123,7 +123,7 @@ class Version(VersionSchema):
     dataset: str
     """The id of the dataset that it was trained on."""
     rows: RowCounts
-    """How the rows were divided."""
+    """How many rows it was fitted and tested on."""
     metrics: SplitMetrics | None
     """How well it does. With several targets, see `targets`."""
     cv: CrossValidation | None

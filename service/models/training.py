@@ -126,6 +126,6 @@ def train(task: Task) -> Commit:
         warnings = list(dict.fromkeys([*planned.warnings, *notices, *from_ledger]))
         # What a reader looks for first comes first.
         document = {"certificate": None, "warnings": warnings, **fields, **description}
-        return registry.add_version(session, task.payload["model"], blob_id, usage.chosen, document)
+        return registry.add_version(session, task.payload["model"], blob_id, usage.stored, document)
 
     return commit
