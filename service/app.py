@@ -1,5 +1,6 @@
 """The HTTP application, put together from each resource's routes."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from typing import Annotated
@@ -7,6 +8,8 @@ from typing import Annotated
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic import Field
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
 from service import health
 from service.bounds import routes as bounds
@@ -21,11 +24,14 @@ from service.predictions import routes as predictions
 from service.predictions.serving import Serving
 from service.protocols import routes as protocols
 from service.resources import Resources
+from service.settings import Settings
 from service.studies import routes as studies
 from service.studies.kinds import StudyJob
-from service.web import access, failures, openapi
-from service.web.routing import routes_of
+from service.web import failures, openapi
+from service.web.proxies import Lingering, Rooted
+from service.web.routing import Route, routes_of
 from service.web.shortcut import Shortcut
+from service.web.traffic import Meter, Traffic
 
 AnyJob = Annotated[TrainingJob | StudyJob, Field(discriminator="kind")]
 
@@ -40,12 +46,30 @@ On a server started with `--demo`, every example on this page works as it stands
 """
 
 
+def _middleware(settings: Settings, meter: Meter, routes: list[Route]) -> Iterator[Middleware]:
+    """Outermost first. Each is plain ASGI, for HTTP alone, and costs a prediction microseconds."""
+    yield Middleware(Lingering)
+    if settings.root_path:
+        yield Middleware(Rooted, settings.root_path)
+    if settings.cors_origins:
+        yield Middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Content-Disposition", "Location", "Retry-After", "X-Request-Id"],
+        )
+    yield Middleware(Traffic, meter)
+    yield Middleware(Shortcut, routes)
+
+
 def create_app(resources: Resources) -> FastAPI:
     app = FastAPIOffline(
         title="Boundwise",
         version=version("boundwise"),
         description=_DESCRIPTION,
         redoc_url=None,
+        root_path=resources.settings.root_path,
         separate_input_output_schemas=False,
         swagger_ui_parameters={"tryItOutEnabled": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -53,6 +77,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.settings = resources.settings
     app.state.resources = resources
     app.state.serving = Serving(resources)
+    app.state.metrics = health.collect_metrics(resources)
     routers = (
         datasets.routes,
         models.routes,
@@ -69,10 +94,8 @@ def create_app(resources: Resources) -> FastAPI:
     routes = routes_of(routers)
     for router in routers:
         app.include_router(router)
-    for endpoint in (models.get_version_schema, *(route.endpoint for route in routes_of([bounds.routes]))):
-        access.needs("predict")(endpoint)
     failures.install(app)
-    app.add_middleware(Shortcut, routes=routes)
+    app.user_middleware = list(_middleware(resources.settings, Meter(app.state.metrics), routes))
     describe = app.openapi
     app.openapi = cache(lambda: openapi.complete(describe(), routes))  # type: ignore[method-assign]
     return app

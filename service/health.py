@@ -1,15 +1,21 @@
-"""Liveness and readiness."""
+"""Liveness, readiness and metrics."""
 
 from typing import Literal
+
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics, generate_latest
 
 from algorithms.schema import Schema
 from service.errors import Unavailable
 from service.jobs.dispatcher import live_workers
-from service.resources import Shared
+from service.jobs.metrics import QueueMetrics
+from service.resources import Resources, Shared
 from service.store.migrate import check_schema
+from service.web.access import needs
 from service.web.routing import problems, router
 
-routes = router("Operation", key="none")
+routes = router("Operation")
 
 
 class Health(Schema):
@@ -27,12 +33,14 @@ class Readiness(Health):
 
 
 @routes.get("/healthz")
+@needs("none")
 async def check_health() -> Health:
     """Answers as long as the process does."""
     return Health()
 
 
 @routes.get("/readyz", responses=problems(503))
+@needs("none")
 def check_readiness(resources: Shared) -> Readiness:
     """Answers 200 when the server can take requests."""
     if resources.draining.is_set():
@@ -40,3 +48,18 @@ def check_readiness(resources: Shared) -> Readiness:
     check_schema(resources.database)
     with resources.database.read() as session:
         return Readiness(workers=live_workers(session))
+
+
+def collect_metrics(resources: Resources) -> CollectorRegistry:
+    """The metrics of this process and of the queue. Those of requests are added to it."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(QueueMetrics(resources.database))
+    return registry
+
+
+@routes.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request) -> Response:
+    """Shows this server's requests, and the jobs of all workers, in Prometheus's text format."""
+    return Response(generate_latest(request.app.state.metrics), media_type="text/plain; version=0.0.4")

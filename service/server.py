@@ -12,7 +12,7 @@ import uvicorn
 
 from algorithms.errors import InputError
 from algorithms.numerics.threads import use_threads
-from service import demo
+from service import demo, logs
 from service.app import create_app
 from service.resources import Resources, open_resources
 from service.settings import Settings
@@ -49,8 +49,7 @@ def _listen(host: str, port: int, *, exposed: bool) -> socket.socket:
 
 
 def _start_process(settings: Settings) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    logs.configure(settings)
     use_threads(settings.cores)
     # Unwinds like Ctrl-C, so that running jobs go back to the queue.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -59,9 +58,7 @@ def _start_process(settings: Settings) -> None:
 def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_demo: bool, exposed: bool) -> None:
     _start_process(settings)
     with ExitStack() as stack:
-        listener = stack.enter_context(
-            _listen(host, port, exposed=exposed or bool(settings.admin_keys or settings.predict_keys))
-        )
+        listener = stack.enter_context(_listen(host, port, exposed=exposed or settings.has_keys))
         resources = stack.enter_context(open_resources(settings))
         if with_worker:
             stack.enter_context(working(resources))
@@ -71,15 +68,24 @@ def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_d
         # What start-up made lives for good; leaving it out of collections keeps them short.
         gc.freeze()
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=_DRAIN_SECONDS
+            app,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            lifespan="off",
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         shown = f"[{host}]" if ":" in host else host
         _log.info(
-            "Boundwise is at http://%s:%d/docs, with its data in %s",
+            "Boundwise is at http://%s:%d%s/docs, with its data in %s",
             shown,
             listener.getsockname()[1],
+            settings.root_path,
             settings.data_dir,
         )
+        if exposed and not settings.has_keys:
+            _log.warning("No keys are set: anyone who can reach the port can read and delete everything.")
         _Server(config, resources).run([listener])
 
 

@@ -84,6 +84,10 @@ class Settings(BaseSettings):
     table_cache_bytes: PositiveInt = 8192 * MIB
     model_cache_bytes: PositiveInt = 1024 * MIB
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.admin_keys or self.predict_keys)
+
     @field_validator("data_dir")
     @classmethod
     def _absolute(cls, path: Path) -> Path:

@@ -3,10 +3,12 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field, create_model
 from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
 
-from service.jobs import queue
+from service.jobs import events, queue
 from service.jobs.schemas import JobFilter
 from service.jobs.submission import Wait, read_job, wait_for
 from service.names import demo_id
@@ -16,6 +18,9 @@ from service.web.answers import Page, json_response, page_of
 from service.web.routing import example, problems, router
 
 JobId = Annotated[str, Path(alias="id", description="The job's id.", openapi_examples=example(demo_id("job")))]
+
+_EVENTS = {"description": "A stream of events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 def job_routes(any_job: Any) -> APIRouter:
@@ -35,6 +40,15 @@ def job_routes(any_job: Any) -> APIRouter:
     async def get_job(resources: Shared, job_id: JobId, wait: Wait = 0) -> Response:
         """Shows a job's progress and, once it has ended, its result or error."""
         return json_response(await wait_for(resources, job_id, wait))
+
+    @routes.get("/v1/jobs/{id}/events", response_class=Response, responses={200: _EVENTS, **problems(404, 503)})
+    async def follow_job(resources: Shared, job_id: JobId) -> Response:
+        """Sends the job as a server-sent event now and after each change, and closes once it has ended.
+
+        Each event's `data` is the whole job, so a client that reconnects needs nothing that it missed.
+        """
+        job = await run_in_threadpool(read_job, resources, job_id)
+        return StreamingResponse(events.follow(resources, job), headers=_UNBUFFERED, media_type="text/event-stream")
 
     @routes.post("/v1/jobs/{id}/cancel", response_model=any_job, responses=problems(404, 503))
     def cancel_job(resources: Shared, job_id: JobId) -> Response:

@@ -36,18 +36,21 @@ PROBLEMS = ErrorShape(Problem, lambda described: described, media_type="applicat
 def _path_in_body(body: object, loc: Sequence[str | int]) -> list[str | int]:
     """A validator's path without the names of union members, which the user never wrote."""
     path = []
-    for index, step in enumerate(loc):
+    for step in loc:
         if (isinstance(body, dict) and step in body) or (isinstance(body, list) and step in range(len(body))):
             path.append(step)
             body = body[step]  # type: ignore[index]
-        elif index == len(loc) - 1 and isinstance(body, dict):
-            path.append(step)
     return path
 
 
 def _fault(error: Mapping[str, Any], body: object) -> Fault:
     place, *steps = error["loc"]
-    path = _path_in_body(body, steps) if place == "body" else steps
+    if place != "body":
+        path = steps
+    elif error["type"] == "missing":
+        path = _path_in_body(body, steps[:-1]) + steps[-1:]
+    else:
+        path = _path_in_body(body, steps)
     return Fault(loc=[place, *path], message=error["msg"].removeprefix("Value error, "))
 
 

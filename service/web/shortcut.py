@@ -33,7 +33,7 @@ class Shortcut:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
-        if scope.get("method") == "POST":
+        if scope["method"] == "POST":
             path = scope["path"].removeprefix(scope["root_path"])
             for route, key in self._routes:
                 if found := route.path_regex.match(path):
