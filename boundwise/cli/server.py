@@ -85,7 +85,7 @@ def migrate(data_dir: DataDir = None) -> None:
         from service.resources import open_database
 
         with open_database(settings) as database:
-            typer.echo(f"{database.path} is up to date.")
+            typer.echo(f"{database.location} is up to date.")
 
 
 @commands.command()

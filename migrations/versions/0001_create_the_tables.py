@@ -6,11 +6,14 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+TEXT = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+
 
 def upgrade() -> None:
     op.create_table(
         "blobs",
-        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("id", TEXT, nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("keep_until", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
@@ -19,27 +22,27 @@ def upgrade() -> None:
 
     op.create_table(
         "holdout_uses",
-        sa.Column("ledger", sa.String(), nullable=False),
-        sa.Column("fingerprint", sa.String(), nullable=False),
-        sa.Column("holdout", sa.String(), nullable=False),
+        sa.Column("ledger", TEXT, nullable=False),
+        sa.Column("fingerprint", TEXT, nullable=False),
+        sa.Column("holdout", TEXT, nullable=False),
         sa.Column("inside", sa.Boolean(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("number", INTEGER, nullable=True),
         sa.PrimaryKeyConstraint("ledger", "fingerprint", "holdout", "inside"),
     )
     op.create_table(
         "jobs",
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("id", sa.String(), nullable=False),
-        sa.Column("kind", sa.String(), nullable=False),
-        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("seq", INTEGER, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("kind", TEXT, nullable=False),
+        sa.Column("status", TEXT, nullable=False),
         sa.Column("fraction", sa.Double(), nullable=False),
-        sa.Column("stage", sa.String(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("crashes", sa.Integer(), nullable=False),
-        sa.Column("worker_id", sa.String(), nullable=True),
+        sa.Column("stage", TEXT, nullable=False),
+        sa.Column("attempts", INTEGER, nullable=False),
+        sa.Column("crashes", INTEGER, nullable=False),
+        sa.Column("worker_id", TEXT, nullable=True),
         sa.Column("lease_until", sa.Double(), nullable=True),
-        sa.Column("idempotency_key", sa.String(), nullable=True),
-        sa.Column("request_digest", sa.String(), nullable=True),
+        sa.Column("idempotency_key", TEXT, nullable=True),
+        sa.Column("request_digest", TEXT, nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("finished_at", sa.Double(), nullable=True),
@@ -55,25 +58,25 @@ def upgrade() -> None:
 
     op.create_table(
         "models",
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("name", sa.String(), nullable=False),
-        sa.Column("last_number", sa.Integer(), nullable=False),
+        sa.Column("seq", INTEGER, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("last_number", INTEGER, nullable=False),
         sa.PrimaryKeyConstraint("seq"),
         sa.UniqueConstraint("name"),
         sqlite_autoincrement=True,
     )
     op.create_table(
         "workers",
-        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("id", TEXT, nullable=False),
         sa.Column("alive_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "alias_moves",
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("model", sa.String(), nullable=False),
-        sa.Column("alias", sa.String(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("seq", INTEGER, nullable=False),
+        sa.Column("model", TEXT, nullable=False),
+        sa.Column("alias", TEXT, nullable=False),
+        sa.Column("number", INTEGER, nullable=True),
         sa.Column("moved_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["model"], ["models.name"]),
         sa.PrimaryKeyConstraint("seq"),
@@ -83,19 +86,19 @@ def upgrade() -> None:
 
     op.create_table(
         "blob_chunks",
-        sa.Column("blob_id", sa.String(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("blob_id", TEXT, nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"]),
         sa.PrimaryKeyConstraint("blob_id", "number"),
     )
     op.create_table(
         "datasets",
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("id", sa.String(), nullable=False),
-        sa.Column("name", sa.String(), nullable=False),
-        sa.Column("blob_id", sa.String(), nullable=False),
-        sa.Column("content", sa.String(), nullable=False),
+        sa.Column("seq", INTEGER, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("blob_id", TEXT, nullable=False),
+        sa.Column("content", TEXT, nullable=False),
         sa.Column("rules", sa.JSON(), nullable=False),
         sa.Column("document", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"]),
@@ -108,8 +111,8 @@ def upgrade() -> None:
 
     op.create_table(
         "job_inputs",
-        sa.Column("job_id", sa.String(), nullable=False),
-        sa.Column("input_id", sa.String(), nullable=False),
+        sa.Column("job_id", TEXT, nullable=False),
+        sa.Column("input_id", TEXT, nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "input_id"),
     )
@@ -117,11 +120,11 @@ def upgrade() -> None:
 
     op.create_table(
         "versions",
-        sa.Column("id", sa.String(), nullable=False),
-        sa.Column("model", sa.String(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("blob_id", sa.String(), nullable=False),
-        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("model", TEXT, nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
+        sa.Column("blob_id", TEXT, nullable=False),
+        sa.Column("fingerprint", TEXT, nullable=False),
         sa.Column("document", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"]),
         sa.ForeignKeyConstraint(["model"], ["models.name"]),
@@ -132,9 +135,9 @@ def upgrade() -> None:
 
     op.create_table(
         "aliases",
-        sa.Column("model", sa.String(), nullable=False),
-        sa.Column("name", sa.String(), nullable=False),
-        sa.Column("version_id", sa.String(), nullable=False),
+        sa.Column("model", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("version_id", TEXT, nullable=False),
         sa.ForeignKeyConstraint(["model"], ["models.name"]),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"]),
         sa.PrimaryKeyConstraint("model", "name"),

@@ -1,52 +1,42 @@
-"""The SQLite database, and the only two ways into it: `read` and `write`."""
+"""The database, and the only two ways into it: `read` and `write`."""
 
-import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
 
-import orjson
-from filelock import FileLock, Timeout
-from sqlalchemy import URL, create_engine, event, exc
+from sqlalchemy import Connection, exc
 from sqlalchemy.orm import Session
 
-from service.errors import Unavailable
+from algorithms.errors import InputError
 from service.settings import Settings
+from service.store.backend import Backend, unavailable
 from service.store.changes import Changes
-
-_POLL_SECONDS = 0.02
-
-
-def _configure(connection: sqlite3.Connection, record: object) -> None:
-    connection.isolation_level = None  # the driver would begin transactions late, and deferred
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+from service.store.sqlite import Sqlite
 
 
-def _to_json(document: Any) -> str:
-    return orjson.dumps(document).decode()
+def _backend(settings: Settings) -> Backend:
+    if settings.database_url is None:
+        return Sqlite(settings)
+    if find_spec("psycopg") is None:
+        message = "BOUNDWISE_DATABASE_URL needs the extra `postgres`. In the checkout, run: pip install '.[postgres]'"
+        raise InputError("missing_extra", message)
+    from service.store.postgres import Postgres  # noqa: PLC0415  (needs the extra)
+
+    return Postgres(settings.database_url.get_secret_value(), settings.lock_timeout)
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        self.path = settings.data_dir / "boundwise.db"
+        self.backend = _backend(settings)
+        self.location = self.backend.location
+        files = Sqlite(settings)  # For backups
+        self.path, self.exclusively = files.path, files.exclusively
         self.changes = Changes()
-        self.engine = create_engine(
-            URL.create("sqlite", database=str(self.path)),
-            connect_args={"timeout": settings.lock_timeout},
-            max_overflow=-1,
-            json_serializer=_to_json,
-            json_deserializer=orjson.loads,
-            hide_parameters=True,
-        )
-        event.listen(self.engine, "connect", _configure)
-        self._timeout = settings.lock_timeout
-        self._thread_lock = threading.Lock()
-        self._file_lock = FileLock(f"{self.path}.lock", thread_local=False)
         self._closed = threading.Event()
-        self._watcher = threading.Thread(target=self._watch, name="database-watcher", daemon=True)
+        self._watcher = threading.Thread(
+            target=self.backend.watch, args=(self.changes.announce, self._closed), name="database-watcher", daemon=True
+        )
 
     def watch(self) -> None:
         """Starts announcing the commits of other processes too."""
@@ -56,56 +46,33 @@ class Database:
         self._closed.set()
         if self._watcher.is_alive():
             self._watcher.join()
-        self.engine.dispose()
+        self.backend.engine.dispose()
 
-    @contextmanager
-    def read(self) -> Iterator[Session]:
+    def read(self) -> AbstractContextManager[Session]:
         """One consistent snapshot. It never waits for a writer."""
-        with self._transaction("BEGIN") as session:
-            yield session
+        return self._session(self.backend.reading())
 
     @contextmanager
     def write(self, *, serial: bool = True) -> Iterator[Session]:
         """The only write transaction in any process; durable once the block ends. Keep it short.
 
-        One that is not `serial` may overlap others, so it must rely on row locks alone.
+        One that is not `serial` may overlap others, so it must rely on row locks alone, and it wakes no one.
+        After `Unavailable` the transaction may yet have committed, if the connection broke just then.
         """
-        # A deferred transaction that turns to writing fails at once if another wrote in between.
-        with self.exclusively(), self._transaction("BEGIN IMMEDIATE") as session:
+        with self._session(self.backend.writing(serial=serial)) as session:
             yield session
-            session.commit()
-        self.changes.announce()
+            session.flush()
+        if serial:
+            self.changes.announce()
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """Keeps writers apart outside SQLite, whose WAL is reported to have a rare race before 3.51.3."""
-        busy = Unavailable("storage_busy", f"The database stayed locked for {self._timeout:g} s. Try again.")
-        if not self._thread_lock.acquire(timeout=self._timeout):
-            raise busy
+    def _session(self, transaction: AbstractContextManager[Connection]) -> Iterator[Session]:
         try:
-            with self._file_lock.acquire(timeout=self._timeout, poll_interval=0.002):
-                yield
-        except Timeout:
-            raise busy from None
-        finally:
-            self._thread_lock.release()
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Session]:
-        try:
-            with Session(self.engine, expire_on_commit=False) as session:
-                session.connection().exec_driver_sql(begin)
+            with transaction as connection, Session(connection, join_transaction_mode="rollback_only") as session:
                 yield session
-        except exc.OperationalError as error:
-            message = f"The database is unavailable ({error.orig}). Nothing was changed; try again."
-            raise Unavailable("storage_unavailable", message) from error
-
-    def _watch(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
-            with suppress(sqlite3.Error, exc.DBAPIError), self.engine.connect() as connection:
-                cursor, seen = connection.connection.cursor(), None
-                while not self._closed.wait(_POLL_SECONDS):
-                    cursor.execute("PRAGMA data_version")
-                    if (version := cursor.fetchall()) != seen:
-                        seen = version
-                        self.changes.announce()
+        except exc.TimeoutError as error:
+            raise unavailable("all connections are in use") from error
+        except exc.DBAPIError as error:
+            if outage := self.backend.outage(error):
+                raise outage from error
+            raise

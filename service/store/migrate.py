@@ -44,19 +44,11 @@ def check_schema(database: Database) -> None:
 
 
 def migrate(database: Database) -> None:
+    """Any number of processes may call this at once."""
     try:
-        with database.exclusively(), database.engine.connect() as connection:
-            if _current(connection) == _revisions()[0]:
-                return
-            connection.detach()  # so that no one else gets it with foreign keys off
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            # Alembic alters a table by rebuilding it, which would cascade deletes to the rows that refer to it.
-            connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            command.upgrade(configuration(connection), "head")
-            if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-                message = f"Migrating would leave dangling rows in {broken[0]}, so nothing was changed."
-                raise Unavailable("migration_failed", message)
-            connection.commit()
-    except exc.DatabaseError as error:
-        raise Unavailable("storage_unavailable", f"Cannot open {database.path}: {error.orig}.") from error
+        with database.backend.migrating() as connection:
+            if _current(connection) != _revisions()[0]:
+                command.upgrade(configuration(connection), "head")
+    except exc.DBAPIError as error:
+        cause = " ".join(str(error.orig).split()).rstrip(".")
+        raise Unavailable("storage_unavailable", f"Cannot open {database.location}: {cause}.") from error

@@ -6,7 +6,7 @@ never reused.
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, String, UniqueConstraint
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 from sqlalchemy.sql.expression import FunctionElement
@@ -14,6 +14,9 @@ from sqlalchemy.sql.expression import FunctionElement
 from algorithms.schema import Json
 
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+# Both databases then have 64-bit integers and sort text by code point. SQLite numbers only an INTEGER key.
+_INTEGER = BigInteger().with_variant(Integer(), "sqlite")
+_TEXT = String().with_variant(String(collation="C"), "postgresql")
 
 
 class Now(FunctionElement[float]):
@@ -26,6 +29,12 @@ def _sqlite_now(element: Now, compiler: object, **options: object) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
 
 
+@compiles(Now, "postgresql")
+def _postgres_now(element: Now, compiler: object, **options: object) -> str:
+    # now() would be the start of the transaction, before its wait for the lock.
+    return "date_part('epoch', statement_timestamp())"
+
+
 class Record(DeclarativeBase):
     # Alembic can alter only a constraint that has a name.
     metadata = MetaData(
@@ -36,7 +45,14 @@ class Record(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map = {float: Double, Json: JSON(none_as_null=True), list[Any]: JSON}  # noqa: RUF012
+    type_annotation_map = {  # noqa: RUF012
+        int: _INTEGER,
+        str: _TEXT,
+        float: Double,
+        # Not JSONB, which would reorder keys and refuse a NUL in a user's text.
+        Json: JSON(none_as_null=True),
+        list[Any]: JSON,
+    }
 
 
 class BlobRecord(Record):
@@ -84,7 +100,7 @@ class JobRecord(Record):
     attempts: Mapped[int] = mapped_column(default=0)
     """Raised by each claim. A worker may write only under the number that it claimed."""
     crashes: Mapped[int] = mapped_column(default=0)
-    """Deaths of the job's own child processes. Restarts of the worker do not count."""
+    """Attempts lost to the death of the job's own child, or to storage. Restarts of the worker do not count."""
     worker_id: Mapped[str | None]
     lease_until: Mapped[float | None]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)

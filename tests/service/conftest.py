@@ -1,10 +1,10 @@
-import os
 from contextlib import closing
 
 import pytest
 
 pytest.register_assert_rewrite("tests.service.harness")
 
+from tests.service import postgres  # noqa: E402
 from tests.service.harness import PENGUINS, Site  # noqa: E402
 
 
@@ -13,7 +13,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if os.environ.get("BOUNDWISE_TEST_DATABASE_URL"):
+    if postgres.SERVER:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sqlite_only")])
         items[:] = [item for item in items if not item.get_closest_marker("sqlite_only")]
 

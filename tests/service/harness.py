@@ -11,13 +11,16 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import httpx
 import jsonschema
 import pytest
+
+from service.settings import Settings
+from tests.service import postgres
 
 ROOT = Path(__file__).resolve().parents[2]
 PENGUINS = ROOT / "service" / "sample" / "penguins.csv"
@@ -36,6 +39,11 @@ ENDLESS = {"target": "species", "cv": None, "algorithm": {"name": "mlp", "epochs
 
 def unique(prefix):
     return f"{prefix}-{secrets.token_hex(4)}"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def as_csv(**columns):
@@ -148,19 +156,25 @@ class Api(httpx.Client):
 
 
 class Site:
-    """A data directory and the processes that were started on it."""
+    """A data directory, a database of its own, and the processes that were started on them."""
 
     def __init__(self, folder):
         self.folder = folder
         self.data_dir = folder / "data"
         self.log = folder / "log"
+        self._postgres = postgres.ScratchDatabase() if postgres.SERVER else None
+        self.database_url = self._postgres and self._postgres.url
         self._processes = []
         self._clients = []
+
+    def settings(self, **settings):
+        """For opening the site's database in this process."""
+        return Settings(**{"data_dir": self.data_dir, "database_url": self.database_url, **settings})
 
     def environment(self, **settings):
         """Settings are given by their names in `Settings`."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("BOUNDWISE_")}
-        given = {"data_dir": self.data_dir, **settings}
+        given = {"data_dir": self.data_dir, "database_url": self.database_url or "", **settings}
         return inherited | {f"BOUNDWISE_{name.upper()}": str(value) for name, value in given.items()}
 
     def command(self, *arguments, **settings):
@@ -168,10 +182,10 @@ class Site:
         command, environment = [sys.executable, "-m", "boundwise", *arguments], self.environment(**settings)
         return subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=200)
 
-    def start(self, *arguments, **settings):
+    def start(self, *arguments, module="boundwise", **settings):
         with self.log.open("a") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "boundwise", *arguments],
+                [sys.executable, "-m", module, *arguments],
                 cwd=self.folder,
                 env=self.environment(**settings),
                 stdout=log,
@@ -183,8 +197,7 @@ class Site:
 
     def serve(self, *arguments, **settings):
         """A client of a new, ready server, which is its `process`."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         process, url = self.start("serve", "--port", str(port), *arguments, **settings), f"http://127.0.0.1:{port}"
 
         def is_ready():
@@ -198,6 +211,20 @@ class Site:
         self._clients.append(api)
         return api
 
+    @contextmanager
+    def outage(self):
+        """Takes the database away for the length of the block."""
+        if self._postgres:
+            with self._postgres.outage():
+                yield
+            return
+        home = self.data_dir / "boundwise.db"
+        away = home.rename(self.folder / "away.db")
+        try:
+            yield
+        finally:
+            away.rename(home)
+
     def kill(self, process):
         """`kill -9`, of the process and all that it started."""
         with suppress(ProcessLookupError):
@@ -210,3 +237,5 @@ class Site:
             client.close()
         for process in list(self._processes):
             self.kill(process)
+        if self._postgres:
+            self._postgres.drop()

@@ -1,0 +1,57 @@
+"""What `Database` needs of SQLite and of PostgreSQL, and what the two have in common."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
+
+import orjson
+from sqlalchemy import Connection, Engine, exc
+
+from service.errors import Unavailable
+
+# Documents are stored as text, so they keep the order of their keys. NaN and infinities become null.
+ENGINE_OPTIONS: dict[str, Any] = {
+    "json_serializer": lambda document: orjson.dumps(document).decode(),
+    "json_deserializer": orjson.loads,
+    "hide_parameters": True,
+}
+
+
+class Backend(Protocol):
+    engine: Engine
+    location: str
+    """Where the database is, without any secret."""
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A connection in a transaction that sees one snapshot."""
+
+    def writing(self, *, serial: bool) -> AbstractContextManager[Connection]:
+        """A connection in a transaction that commits if the block ends well."""
+
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """As a serial `writing`, for changes to the schema."""
+
+    def watch(self, announce: Callable[[], None], closed: threading.Event) -> None:
+        """Calls `announce` after any process may have committed, until `closed` is set. Outlasts outages."""
+
+    def outage(self, error: exc.DBAPIError) -> Unavailable | None:
+        """How to report the error, if trying again could help."""
+
+
+def busy(seconds: float) -> Unavailable:
+    return Unavailable("storage_busy", f"The database stayed locked for {seconds:g} s. Try again.")
+
+
+def unavailable(cause: object) -> Unavailable:
+    return Unavailable("storage_unavailable", f"The database is unavailable ({cause}). Try again.")
+
+
+@contextmanager
+def holding(lock: threading.Lock, timeout: float) -> Iterator[None]:
+    if not lock.acquire(timeout=timeout):
+        raise busy(timeout)
+    try:
+        yield
+    finally:
+        lock.release()
