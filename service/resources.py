@@ -4,11 +4,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from service.compute.pool import Budget, Pool
+from algorithms.errors import InputError
+from service.compute.pool import Budget, Executor, Pool
 from service.settings import Settings
 from service.store.database import Database
 from service.store.disk_cache import DiskCache
@@ -26,13 +28,10 @@ class Resources:
     home: Home
     cache: DiskCache
     pool: Pool
+    runner: Executor
+    """Where the units of a job run: the pool, or a Dask cluster."""
     draining: threading.Event = field(default_factory=threading.Event)
     """Set when the process begins to shut down, so that long waits end."""
-
-    @property
-    def runner(self) -> Pool:
-        """Where the units of a job run."""
-        return self.pool
 
     def budget(self, seconds: float | None = None) -> Budget:
         return Budget(seconds or self.settings.job_time_limit, self.settings.job_memory_bytes)
@@ -47,6 +46,17 @@ def open_database(settings: Settings) -> Iterator[Database]:
         yield database
 
 
+def _cluster(settings: Settings) -> Executor | None:
+    if settings.dask_scheduler is None:
+        return None
+    if find_spec("distributed") is None:
+        message = "BOUNDWISE_DASK_SCHEDULER needs the extra `dask`. In the checkout, run: pip install '.[dask]'"
+        raise InputError("missing_extra", message)
+    from service.compute.cluster import Cluster  # noqa: PLC0415  (needs the extra)
+
+    return Cluster(settings.dask_scheduler, settings.table_cache_bytes)
+
+
 @contextmanager
 def open_resources(settings: Settings) -> Iterator[Resources]:
     with (
@@ -55,9 +65,8 @@ def open_resources(settings: Settings) -> Iterator[Resources]:
         closing(Pool(settings.cores, _PRELOAD)) as pool,
     ):
         database.watch()
-        yield Resources(
-            settings, database, home, DiskCache(settings.data_dir / "cache", settings.table_cache_bytes), pool
-        )
+        cache = DiskCache(settings.data_dir / "cache", settings.table_cache_bytes)
+        yield Resources(settings, database, home, cache, pool, _cluster(settings) or pool)
 
 
 async def _resources(request: Request) -> Resources:

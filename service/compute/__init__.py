@@ -1,1 +1,1 @@
-"""Runs pure units of work in child processes. Never touches the store."""
+"""Runs pure units of work in child processes, here or on a Dask cluster. Never touches the store."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.context import ForkServerContext, SpawnContext
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import psutil
 
@@ -22,9 +22,11 @@ from service.errors import Unavailable
 
 T = TypeVar("T")
 
-_WATCH_SECONDS = 0.05
+WATCH_SECONDS = 0.05
 # Allocators keep what a large unit freed. A child that has grown by this much is replaced.
 _BLOAT_BYTES = 256 << 20
+# Starting a process polls all the others, and must not meet one that another thread is closing.
+_process_lock = threading.Lock()
 
 
 class Stopped(Unavailable):
@@ -33,6 +35,10 @@ class Stopped(Unavailable):
 
 class ChildDied(Unavailable):
     """A child process ended while it had a unit, and the pool had not killed it."""
+
+
+def _stopped() -> Stopped:
+    return Stopped("stopped", "The server is shutting down. Try again.")
 
 
 @dataclass
@@ -45,9 +51,13 @@ class Budget:
     spent: float = 0.0
     """Time spent starting a child or compiling is the service's, and is not counted."""
 
-    def out_of_time(self) -> InputError:
-        message = f"The work was stopped at its time limit of {self.seconds:g} s. Allow more, or ask for less."
-        return InputError("time_limit", message)
+    def enforce(self) -> None:
+        """Raises if the work is no longer wanted, or has had its time."""
+        if self.stop.is_set():
+            raise _stopped()
+        if self.spent > self.seconds:
+            message = f"The work was stopped at its time limit of {self.seconds:g} s. Allow more, or ask for less."
+            raise InputError("time_limit", message)
 
     def out_of_memory(self) -> InputError:
         limit = f"{self.memory_bytes / (1 << 20):,.0f} MiB"
@@ -56,32 +66,53 @@ class Budget:
         )
 
 
+class Executor(Protocol):
+    def run(self, units: Sequence[Unit[T]], budget: Budget, progress: Progress = ignore_progress) -> list[T]:
+        """The units' results in order. Their notices are warned of again in this thread."""
+
+
+def values_of(answers: Sequence[Returned]) -> list[Any]:
+    """Also warns again of what the units warned of."""
+    for answer in answers:
+        for notice in answer.notices:
+            warn(notice.code, notice.message)
+    return [answer.value for answer in answers]
+
+
 class _Child:
     def __init__(self, context: ForkServerContext | SpawnContext) -> None:
         self.connection, far_end = context.Pipe()
         self.process = context.Process(target=child.serve, args=(far_end,), name="boundwise-unit")
         try:
-            with far_end:
+            with far_end, _process_lock:
                 self.process.start()
             self.connection.recv()
             self._statistics = psutil.Process(self.process.pid)
         except (EOFError, ConnectionError, psutil.Error) as error:
+            self.connection.close()
             raise ChildDied("child_died", "A child process could not start.") from error
-        self._memory_at_birth = 0
-        self._memory_at_birth = self.memory()
+        self.memory_at_birth = self.memory()
 
     def memory(self) -> int:
-        """What it has taken since it started, less mapped files, which the system can drop."""
+        """What it occupies, less mapped files, which the system can drop."""
         try:
             usage = self._statistics.memory_info()
         except psutil.Error:
             return 0
-        return int(usage.rss - getattr(usage, "shared", 0) - self._memory_at_birth)
+        return int(usage.rss - getattr(usage, "shared", 0))
+
+    def exit_code(self, timeout: float | None = None) -> int | None:
+        wait([self.process.sentinel], timeout)
+        with _process_lock:
+            return self.process.exitcode
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.join()
-        self.process.close()
+        if self.exit_code(0) is None:
+            self.process.kill()
+            self.exit_code()
+        with _process_lock:
+            self.process.join()
+            self.process.close()
         self.connection.close()
 
 
@@ -105,13 +136,9 @@ class Pool:
         """The units' results in order. Their notices are warned of again in this thread."""
         batch = _Batch(self, units, budget)
         try:
-            answers = batch.run(progress)
+            return values_of(batch.run(progress))
         finally:
             batch.abandon()
-        for answer in answers:
-            for notice in answer.notices:
-                warn(notice.code, notice.message)
-        return [answer.value for answer in answers]
 
     def call(self, function: Callable[[], T], budget: Budget) -> T:
         """One picklable function, such as a `partial`, in a child."""
@@ -146,7 +173,7 @@ class Pool:
             raise
 
     def give_back(self, used: _Child, *, reusable: bool) -> None:
-        reusable = reusable and used.memory() < _BLOAT_BYTES
+        reusable = reusable and used.memory() - used.memory_at_birth < _BLOAT_BYTES
         with self._lock:
             self._busy -= 1
             if reusable and not self._closed and len(self._idle) <= self.cores:
@@ -167,8 +194,19 @@ class _Call(Generic[T]):
 class _Running:
     child: _Child
     index: int
+    excused_bytes: int
+    """What earlier units and the compiler left in the child."""
     fraction: float = 0.0
     compiling: int = 0
+
+    def memory(self) -> int:
+        return 0 if self.compiling else self.child.memory() - self.excused_bytes
+
+    def note_compiling(self, depth: int) -> None:
+        """Excuses the growth between the start and the end of the outermost compilation."""
+        before, self.compiling = self.compiling, self.compiling + depth
+        if not (before and self.compiling):
+            self.excused_bytes -= depth * self.child.memory()
 
 
 class _Batch:
@@ -186,7 +224,7 @@ class _Batch:
             self._enforce_budget()
             self._start_units()
             started, compiling = time.monotonic(), any(one.compiling for one in self._running.values())
-            ready = wait(list(self._running), _WATCH_SECONDS)
+            ready = wait(list(self._running), WATCH_SECONDS)
             if not compiling:
                 self._budget.spent += time.monotonic() - started
             for connection in [connection for connection in self._running if connection in ready]:
@@ -203,7 +241,7 @@ class _Batch:
             if (taken := self._pool.take(entitled=not self._running)) is None:
                 return
             index = self._waiting.popleft()
-            self._running[taken.connection] = _Running(taken, index)
+            self._running[taken.connection] = _Running(taken, index, taken.memory())
             with suppress(ConnectionError):  # `_receive` will find the child dead
                 taken.connection.send((self._units[index], self._pool.cores // self._width))
 
@@ -212,15 +250,12 @@ class _Batch:
         try:
             message = connection.recv()
         except (EOFError, OSError):
-            running.child.process.join(1)
-            raise ChildDied(
-                "child_died", f"A child process ended with code {running.child.process.exitcode}."
-            ) from None
+            raise ChildDied("child_died", f"A child process ended with code {running.child.exit_code(1)}.") from None
         match message:
             case Advanced(fraction):
                 running.fraction = fraction
             case Compiling(depth):
-                running.compiling += depth
+                running.note_compiling(depth)
             case Raised(MemoryError()):
                 raise self._budget.out_of_memory()
             case Raised(error):
@@ -232,11 +267,10 @@ class _Batch:
 
     def _enforce_budget(self) -> None:
         budget = self._budget
-        if budget.stop.is_set() or self._pool.closed:
-            raise Stopped("stopped", "The server is shutting down. Try again.")
-        if budget.spent > budget.seconds:
-            raise budget.out_of_time()
-        if sum(one.child.memory() for one in self._running.values() if not one.compiling) > budget.memory_bytes:
+        if self._pool.closed:
+            raise _stopped()
+        budget.enforce()
+        if sum(one.memory() for one in self._running.values()) > budget.memory_bytes:
             if len(self._running) == 1:
                 raise budget.out_of_memory()
             # What does not fit side by side may fit in turn.

@@ -1,0 +1,155 @@
+"""What runs on a Dask worker: it keeps the tables that it is sent, and runs each unit in a child of its own."""
+
+import atexit
+import io
+import multiprocessing
+import os
+import pickle
+import shutil
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from distributed import Status, Worker, get_worker
+
+from algorithms.base import Progress
+from algorithms.errors import InputError, Notices
+from service.compute.child import Raised, Returned, UnitFailed
+from service.compute.frame_files import FrameFiles
+from service.compute.pool import Budget, Pool
+from service.errors import ServiceError, Unavailable
+from service.settings import Settings
+
+RELEASE = version("boundwise")
+TOPIC = "boundwise"
+"""Carries `(task key, fraction done, seconds spent)` from the Dask workers."""
+
+# A child imports its parent's main module, too.
+_PRELOAD = ["service.worker", __name__, "dask.__main__"]
+_REPORT_SECONDS = 0.2
+_IN_USE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled unit, with digests where its tables were."""
+
+    pickled: bytes
+    tables: tuple[str, ...]
+    release: str = RELEASE
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """The unit was not run, because this Dask worker has yet to be sent this table."""
+
+    worker: str
+    table: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    outcome: Returned | Raised
+    """A returned value is pickled."""
+    seconds: float
+
+
+def _shelf(worker: Worker) -> Path:
+    """Dask empties this place when the worker ends, or when the next one starts."""
+    return Path(worker.local_directory, "tables")
+
+
+def receive(transfer: str, name: str, data: bytes, dask_worker: Worker) -> None:
+    """Appends to a file of a table on its way in."""
+    folder = _shelf(dask_worker) / transfer
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / name).open("ab") as file:
+        file.write(data)
+    os.utime(folder)
+
+
+def shelve(transfer: str, table: str, size: int, limit_bytes: int, dask_worker: Worker) -> None:
+    """Completes a transfer, and drops the tables unused for longest while there are too many bytes."""
+    shelf, total = _shelf(dask_worker), 0
+    if _size(shelf / transfer) == size and not (shelf / table).exists():
+        (shelf / transfer).rename(shelf / table)
+    shutil.rmtree(shelf / transfer, ignore_errors=True)
+    for folder in sorted(shelf.iterdir(), key=lambda folder: -folder.stat().st_mtime):
+        total += _size(folder)
+        if total > limit_bytes and time.time() - folder.stat().st_mtime > _IN_USE_SECONDS:
+            shutil.rmtree(folder)
+
+
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.iterdir())
+
+
+@dataclass(frozen=True)
+class _Unpack:
+    """Unpickles and pickles in the child, so that the Dask worker itself handles only bytes."""
+
+    pickled: bytes
+    shelf: Path
+
+    def __call__(self, progress: Progress) -> bytes:
+        return pickle.dumps(_Unpickler(self.pickled, self.shelf).load()(progress), pickle.HIGHEST_PROTOCOL)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, shelf: Path) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._shelf = shelf
+
+    def persistent_load(self, table: str) -> FrameFiles:
+        return FrameFiles(self._shelf / table)
+
+
+@cache
+def _pool(thread_id: int, threads: int) -> Pool:
+    """Each of the Dask worker's threads has an equal share of the cores."""
+    pool = Pool(max(1, Settings().cores // threads), _PRELOAD)
+    atexit.register(pool.close)
+    return pool
+
+
+def _check_fitness(parcel: Parcel) -> None:
+    if parcel.release != RELEASE:
+        raise Unavailable("dask_misconfigured", f"A Dask worker has Boundwise {RELEASE}, not {parcel.release}.")
+    if multiprocessing.current_process().daemon:
+        raise Unavailable("dask_misconfigured", "A Dask worker may not start processes. Give it --no-nanny.")
+
+
+def run(key: str, parcel: Parcel, seconds: float, memory_bytes: int) -> Ended | Lacking:
+    worker, budget, reported_at = get_worker(), Budget(seconds, memory_bytes), 0.0
+    shelf = _shelf(worker)
+    for table in parcel.tables:
+        try:
+            os.utime(shelf / table)
+        except FileNotFoundError:
+            return Lacking(worker.address, table)
+
+    def report(fraction: float) -> None:
+        nonlocal reported_at
+        # Dask cannot stop a thread. It only marks the task, once its client has dropped it or has gone.
+        task = worker.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
+            budget.stop.set()
+        elif time.monotonic() - reported_at > _REPORT_SECONDS:
+            reported_at = time.monotonic()
+            worker.log_event(TOPIC, (key, fraction, budget.spent))
+            for table in parcel.tables:
+                with suppress(OSError):
+                    os.utime(shelf / table)
+
+    try:
+        _check_fitness(parcel)
+        pool = _pool(threading.get_ident(), worker.state.nthreads)
+        with Notices() as notices:
+            (value,) = pool.run([_Unpack(parcel.pickled, shelf)], budget, report)
+    except (InputError, ServiceError, UnitFailed, OSError) as error:
+        return Ended(Raised(error), budget.spent)
+    return Ended(Returned(value, notices), budget.spent)
