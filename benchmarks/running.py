@@ -1,0 +1,114 @@
+"""A throwaway server on loopback, for the benchmarks that go over HTTP."""
+
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.tables import Table
+
+KEY = "benchmark-" + "k" * 22
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def process(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, env={**os.environ, **environment}, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as started:
+        try:
+            yield started
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(started.pid, signal.SIGKILL)
+
+
+def first_success(client: httpx.Client, method: str, path: str, **request: Any) -> None:
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if client.request(method, path, **request).is_success:
+                return
+        time.sleep(0.02)
+    raise TimeoutError(f"{client.base_url} never answered {path}")
+
+
+class Service(httpx.Client):
+    pid: int
+
+    def upload(self, table: Table) -> str:
+        file = io.BytesIO()
+        pq.write_table(pa.table(table.columns()), file, compression="none", use_dictionary=False)
+        return str(self.post("/v1/datasets", content=file.getvalue()).raise_for_status().json()["id"])
+
+    def run(self, path: str, **request: Any) -> Any:
+        job = self.post(path, params={"wait": 600}, json=request).json()
+        if job["status"] != "succeeded":
+            raise RuntimeError(job.get("error") or job)
+        return job["result"]
+
+    def fit(self, model: str, dataset: str, **recipe: Any) -> Any:
+        return self.run(f"/v1/models/{model}/versions", dataset=dataset, **{"cv": None, "holdout": None, **recipe})
+
+
+@contextmanager
+def launch(data_dir: Path, **settings: object) -> Iterator[Service]:
+    """With a key, as in production. The server may not be ready yet."""
+    port, given = free_port(), {"data_dir": data_dir, "admin_keys": KEY, **settings}
+    environment = {f"BOUNDWISE_{name.upper()}": str(value) for name, value in (given | {"port": port}).items()}
+    headers = {"Authorization": f"Bearer {KEY}"}
+    with (
+        process([sys.executable, "-m", "boundwise", "serve"], environment) as server,
+        Service(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=700, trust_env=False) as client,
+    ):
+        client.pid = server.pid
+        yield client
+
+
+@contextmanager
+def fresh_service(**settings: object) -> Iterator[Service]:
+    subprocess.run([sys.executable, "-m", "algorithms.warmup"], check=True)
+    with tempfile.TemporaryDirectory() as folder, launch(Path(folder), **settings) as service:
+        first_success(service, "GET", "/readyz")
+        service.post("/v1/datasets", content="x\n1\n").raise_for_status()  # waits for the first child process
+        yield service
+
+
+def peak_memory(service: Service, request: Callable[[], object]) -> tuple[float, int]:
+    """A request's seconds, and the most that the server and its children grew by meanwhile, mapped files included."""
+    server = psutil.Process(service.pid)
+
+    def resident() -> dict[int, int]:
+        sizes = {}
+        for one in server, *server.children(recursive=True):
+            with suppress(psutil.Error):
+                sizes[one.pid] = one.memory_info().rss
+        return sizes
+
+    before, peak, started = resident(), 0, time.perf_counter()
+    # A new child starts out sharing the pages of the process that forked it.
+    at_birth = max(size for pid, size in before.items() if pid in {child.pid for child in server.children()})
+    with ThreadPoolExecutor(1) as thread:
+        answered = thread.submit(lambda: (request(), time.perf_counter())[1])
+        while not wait([answered], timeout=0.02).done:
+            peak = max(peak, sum(max(0, size - before.get(pid, at_birth)) for pid, size in resident().items()))
+        return answered.result() - started, peak
