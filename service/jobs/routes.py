@@ -19,7 +19,12 @@ from service.web.routing import example, problems, router
 
 JobId = Annotated[str, Path(alias="id", description="The job's id.", openapi_examples=example(demo_id("job")))]
 
-_EVENTS = {"description": "A stream of events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENT = {
+    "type": "object",
+    "required": ["data"],
+    "properties": {"data": {"type": "string", "contentMediaType": "application/json", "description": "The job."}},
+}
+_EVENTS = {"description": "A stream of events.", "content": {"text/event-stream": {"schema": _EVENT}}}
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 

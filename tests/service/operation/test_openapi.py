@@ -54,7 +54,7 @@ def fuzz(site, parameters, *options):
 
 
 def test_generated_requests_get_no_500_and_no_answer_outside_the_document(site):
-    fuzz(site, NO_WAITING | DEMO_NAMES, "--phases=examples,fuzzing", "--max-examples=3", "--seed=1", "--no-shrink")
+    fuzz(site, NO_WAITING | DEMO_NAMES, "--phases=fuzzing", "--max-examples=5", "--seed=1", "--no-shrink")
 
 
 @pytest.mark.skipif(not EXAMPLES, reason="takes minutes; set BOUNDWISE_FUZZ_EXAMPLES to the requests for each route")
