@@ -23,6 +23,7 @@ from service.compute import remote
 from service.compute.child import Raised, Returned
 from service.compute.frame_files import FrameFiles
 from service.compute.pool import WATCH_SECONDS, Budget, ChildDied, Stopped, values_of
+from service.compute.remote import Ended, Lacking, Parcel
 from service.errors import Unavailable
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class _Packer:
             self.folders[digest.hexdigest()] = folder
         return self._names[folder]
 
-    def pack(self, unit: Unit[Any]) -> remote.Parcel:
+    def pack(self, unit: Unit[Any]) -> Parcel:
         file, tables, name = io.BytesIO(), set(), self.name
 
         class Pickler(pickle.Pickler):
@@ -75,7 +76,7 @@ class _Packer:
                 return table
 
         Pickler(file, pickle.HIGHEST_PROTOCOL).dump(unit)
-        return remote.Parcel(file.getvalue(), tuple(tables))
+        return Parcel(file.getvalue(), tuple(tables))
 
 
 @dataclass
@@ -92,8 +93,8 @@ class _Batch:
         self._packer = _Packer()
         self._running: dict[str, _Running] = {}
         self._answers: dict[int, Returned] = {}
-        self._transfers: defaultdict[remote.Lacking, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._sent_at: dict[remote.Lacking, float] = {}
+        self._transfers: defaultdict[Lacking, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sent_at: dict[Lacking, float] = {}
         self._charged_at = 0.0
 
     async def run(self, progress: Progress) -> list[Returned]:
@@ -149,7 +150,7 @@ class _Batch:
         while index not in self._answers:
             submitted_at = time.monotonic()
             match await self._try(client, parcel):
-                case remote.Lacking() as lacking:
+                case Lacking() as lacking:
                     async with self._transfers[lacking]:
                         if self._sent_at.get(lacking, 0.0) < submitted_at:
                             await self._send(client, lacking)
@@ -163,14 +164,14 @@ class _Batch:
                 case Raised(error):
                     raise error
 
-    async def _try(self, client: Client, parcel: remote.Parcel) -> Returned | Raised | remote.Lacking:
+    async def _try(self, client: Client, parcel: Parcel) -> Returned | Raised | Lacking:
         _check_connected(client)
         key, budget = f"boundwise-{secrets.token_hex(16)}", self._budget
         future = client.submit(remote.run, key, parcel, budget.seconds, budget.memory_bytes, key=key)
         self._running[key] = _Running()
         try:
-            answer: remote.Ended | remote.Lacking = await future
-            if isinstance(answer, remote.Lacking):
+            answer: Ended | Lacking = await future
+            if isinstance(answer, Lacking):
                 return answer
             self._note(key, 1.0, answer.seconds)
             return answer.outcome
@@ -189,7 +190,7 @@ class _Batch:
                 self._charged_at = now
             running.fraction, running.seconds = fraction, seconds
 
-    async def _send(self, client: Client, lacking: remote.Lacking) -> None:
+    async def _send(self, client: Client, lacking: Lacking) -> None:
         transfer, size, to = f"incoming-{secrets.token_hex(8)}", 0, [lacking.worker]
         _log.info("Sending table %s to the Dask worker %s", lacking.table[:12], lacking.worker)
         for path in self._packer.folders[lacking.table].iterdir():

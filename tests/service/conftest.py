@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.service.harness")
 
-from tests.service import postgres  # noqa: E402
+from tests.service.backends import POSTGRES  # noqa: E402
 from tests.service.harness import PENGUINS, Site  # noqa: E402
 
 
@@ -13,7 +13,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if postgres.SERVER:
+    if POSTGRES:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sqlite_only")])
         items[:] = [item for item in items if not item.get_closest_marker("sqlite_only")]
 

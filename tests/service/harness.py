@@ -20,7 +20,7 @@ import jsonschema
 import pytest
 
 from service.settings import Settings
-from tests.service import postgres
+from tests.service.backends import POSTGRES, ScratchDatabase
 
 ROOT = Path(__file__).resolve().parents[2]
 PENGUINS = ROOT / "service" / "sample" / "penguins.csv"
@@ -162,7 +162,7 @@ class Site:
         self.folder = folder
         self.data_dir = folder / "data"
         self.log = folder / "log"
-        self._postgres = postgres.ScratchDatabase() if postgres.SERVER else None
+        self._postgres = ScratchDatabase() if POSTGRES else None
         self.database_url = self._postgres and self._postgres.url
         self._processes = []
         self._clients = []
@@ -194,6 +194,11 @@ class Site:
             )
         self._processes.append(process)
         return process
+
+    def dask(self, *arguments):
+        """Starts a scheduler or a worker. Without these options Dask would listen on every interface."""
+        private = "--host", "127.0.0.1", "--protocol", "tcp", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        return self.start(*arguments, *private, module="dask")
 
     def serve(self, *arguments, **settings):
         """A client of a new, ready server, which is its `process`."""

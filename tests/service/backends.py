@@ -1,4 +1,4 @@
-"""Throwaway databases on the PostgreSQL server that `BOUNDWISE_TEST_DATABASE_URL` names."""
+"""The PostgreSQL server and the Dask cluster that `.ci/backends` provides."""
 
 import os
 import secrets
@@ -6,19 +6,24 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import psycopg
+import pytest
 
-SERVER = os.environ.get("BOUNDWISE_TEST_DATABASE_URL")
+POSTGRES = os.environ.get("BOUNDWISE_TEST_DATABASE_URL")
+DASK_SCHEDULER = os.environ.get("BOUNDWISE_TEST_DASK_SCHEDULER")
+
+needs_postgres = pytest.mark.skipif(not POSTGRES, reason="needs PostgreSQL, which .ci/backends starts")
+needs_dask = pytest.mark.skipif(not DASK_SCHEDULER, reason="needs a Dask cluster, which .ci/backends starts")
 
 
 def _administer(statement):
-    with psycopg.connect(SERVER, autocommit=True) as connection:
+    with psycopg.connect(POSTGRES, autocommit=True) as connection:
         connection.execute(statement)
 
 
 class ScratchDatabase:
     def __init__(self):
         self.name = f"boundwise_test_{secrets.token_hex(6)}"
-        self.url = urlsplit(SERVER)._replace(path=f"/{self.name}").geturl()
+        self.url = urlsplit(POSTGRES)._replace(path=f"/{self.name}").geturl()
         _administer(f"CREATE DATABASE {self.name}")
 
     @contextmanager

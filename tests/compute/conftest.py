@@ -1,0 +1,26 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from service.compute.pool import Budget, Pool
+from tests.compute import units
+
+
+@pytest.fixture
+def pool():
+    with closing(Pool(2, [units.__name__, "pytest"])) as own:
+        yield own
+
+
+@pytest.fixture
+def budget():
+    return Budget(seconds=120, memory_bytes=1 << 30)
+
+
+@pytest.fixture
+def background(budget):
+    """Starts a call on a thread, and gives its future."""
+    with ThreadPoolExecutor() as threads:
+        yield threads.submit
+        budget.stop.set()
