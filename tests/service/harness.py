@@ -92,7 +92,7 @@ class Contract:
     def _make_validator(self, path, method, status, media_type):
         responses = self.document["paths"][path][method]["responses"]
         assert status in responses, f"{method} {path} answered {status}, which it does not document"
-        if "json" not in media_type:
+        if "json" not in media_type or "content" not in responses[status]:
             return None
         schema = responses[status]["content"][media_type]["schema"]
         return jsonschema.Draft202012Validator({**schema, "components": self.document["components"]})
