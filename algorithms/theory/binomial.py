@@ -14,11 +14,15 @@ from algorithms.theory.search import greatest_real, least_real
 # most _FEW. Those are the places where SciPy's incomplete beta function underflows or loses digits.
 _FAR = 8.0
 _FEW = 50
+_GUESSED_ROWS, _GUESSED_LN_DELTA = 10**7, -50.0
 
 
 def upper_bound(m: int, errors: int, ln_delta: float) -> float:
     """The p with P(Bin(m, p) ≤ errors) = δ, rounded up: the Clopper-Pearson bound on the true error."""
-    return least_real(lambda p: log_tail(m, errors, p) <= ln_delta, 1.0)
+    # SciPy's answer serves only as a guess, and only where it is usually accurate.
+    is_plain = errors < m <= _GUESSED_ROWS and _GUESSED_LN_DELTA < ln_delta < 0
+    guess = float(special.betainccinv(errors + 1, m - errors, math.exp(ln_delta))) if is_plain else 0.0
+    return least_real(lambda p: log_tail(m, errors, p) <= ln_delta, 1.0, guess)
 
 
 def lower_bound(m: int, errors: int, ln_delta: float) -> float:

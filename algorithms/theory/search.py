@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 # Far more than the rounding error of the formulas searched, and far less than anyone reads.
 _SAFETY = 2.0**-46
+_NEAR = 2.0**-44
 
 
 def least_integer(holds: Callable[[int], bool], low: int, high: int) -> int | None:
@@ -18,10 +19,16 @@ def least_integer(holds: Callable[[int], bool], low: int, high: int) -> int | No
     return None
 
 
-def least_real(holds: Callable[[float], bool], high: float) -> float:
-    """The least number in (0, high) that `holds`, rounded up, or else `high`. Neither end is tried."""
+def least_real(holds: Callable[[float], bool], high: float, guess: float = 0.0) -> float:
+    """The least number in (0, high) that `holds`, rounded up, or else `high`. Neither end is tried.
+
+    A `guess` that is right to 13 digits saves most of the steps, and any other does no harm.
+    """
+    failed, held = guess * (1 - _NEAR), guess * (1 + _NEAR)
+    if not (0 < failed < held < high and holds(held) and not holds(failed)):
+        failed, held = 0.0, high
     # Positive doubles are ordered like their bit patterns, so 63 steps reach the last bit at any scale.
-    bits = _bisect(lambda bits: holds(_from_bits(bits)), 0, _to_bits(high))
+    bits = _bisect(lambda bits: holds(_from_bits(bits)), _to_bits(failed), _to_bits(held))
     return min(_from_bits(bits) * (1 + _SAFETY), high)
 
 
