@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from algorithms.errors import InputError, Notice, Notices, quote
+from algorithms.evaluation.evidence import Standing
 from algorithms.features.frame import NUMBER_TYPES
 from algorithms.numerics.arrays import require
 from algorithms.schema import Json
@@ -22,10 +23,10 @@ from service.models.certificates import combine, recertify
 from service.models.schemas import Version
 from service.store import model_file
 
-_REPORTED = "The holdout's results and its count of uses are as reported by the exporter."
+_REPORTED = "The results and counts behind these figures are as reported by the exporter."
 _ASSIGNED = ("model", "version", "created_at")
-# Another release may word a certificate otherwise, and another processor may round it otherwise.
-_WORDING = ("statement", "assumptions")
+# Another release may word a certificate otherwise, or know other bounds. These are written anew, not compared.
+_REWRITTEN = ("statement", "assumptions", "training_bounds")
 _TOLERANCE = 1e-6
 _TRIAL_ROWS = 2
 
@@ -99,19 +100,23 @@ def _try_out(bundle: Bundle) -> None:
     pipeline.parameters()
 
 
+def _with_caveat(standing: Standing) -> Standing:
+    return replace(standing, assumptions=tuple(dict.fromkeys([*standing.assumptions, _REPORTED])))
+
+
 def _as_reported(bundle: Bundle) -> Bundle:
     """The caveat goes into the evidence, so that a certificate at any δ carries it."""
     evidence = []
     for one in bundle.findings.evidence:
-        assumptions = tuple(dict.fromkeys([*one.standing.assumptions, _REPORTED]))
-        evidence.append(replace(one, standing=replace(one.standing, assumptions=assumptions)))
+        training = one.training and replace(one.training, standing=_with_caveat(one.training.standing))
+        evidence.append(replace(one, standing=_with_caveat(one.standing), training=training))
     return replace(bundle, findings=replace(bundle.findings, evidence=tuple(evidence)))
 
 
 def _agrees(claimed: Any, actual: Any) -> bool:
     match claimed, actual:
         case dict(), dict():
-            return all(_agrees(value, actual.get(key)) for key, value in claimed.items() if key not in _WORDING)
+            return all(_agrees(value, actual.get(key)) for key, value in claimed.items() if key not in _REWRITTEN)
         case list(), list():
             return len(claimed) == len(actual) and all(map(_agrees, claimed, actual))
         case float(), float():

@@ -14,6 +14,7 @@ from service.settings import Settings
 from service.store import home
 from service.store.database import Database
 from service.store.migrate import migrate
+from service.store.sqlite import Sqlite
 
 _INCOMPLETE_BLOBS = """
     SELECT id FROM blobs WHERE keep_until IS NULL
@@ -68,8 +69,7 @@ def _move_durably(source: Path, destination: Path) -> None:
 def back_up(settings: Settings, file: Path, *, replace: bool) -> str:
     """Says what the backup holds. It does not migrate, so a new release can back up an old one's data."""
     _require_sqlite(settings, "pg_dump")
-    with closing(Database(settings)) as database:
-        path, file = database.path, file.resolve()
+    path, file = Sqlite(settings).path, file.resolve()
     if not path.is_file():
         raise InputError("no_database", f"There is no database in {settings.data_dir}. Pass --data-dir.")
     if file in _files_of(path.resolve()) or file.is_dir() or not file.parent.is_dir():
@@ -122,18 +122,17 @@ def _check_destination(path: Path, *, replace: bool) -> None:
         raise Conflict("database_exists", message)
 
 
-def _stage(file: Path, database: Database) -> str:
-    """Makes `database` a checked and migrated copy of the backup, and says what it holds."""
+def _stage(file: Path, settings: Settings) -> str:
+    """Fills an empty data directory with a checked and migrated copy of the backup, and says what it holds."""
     try:
         with _connect(file, 0) as backup:
             _check(backup, file.stat().st_size)
             summary = _summary(backup)
-            _copy(backup, database.path)
-        with _connect(database.path, 0) as copy:
-            copy.execute("PRAGMA journal_mode = WAL")
+            _copy(backup, Sqlite(settings).path)
     except sqlite3.Error as error:
         raise InputError("invalid_backup", f"Cannot restore from {file}: {error}. Nothing was changed.") from None
-    migrate(database)
+    with closing(Database(settings)) as database:
+        migrate(database)
     return summary
 
 
@@ -143,15 +142,15 @@ def restore(settings: Settings, file: Path, *, replace: bool) -> str:
     if not file.is_file():
         raise InputError("invalid_backup", f"There is no file {file}.")
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with closing(Database(settings)) as database, _staging(database.path) as folder:
-        _check_destination(database.path, replace=replace)
-        with closing(Database(settings.model_copy(update={"data_dir": folder}))) as staged:
-            summary = _stage(file, staged)
+    database = Sqlite(settings)
+    _check_destination(database.path, replace=replace)
+    with _staging(database.path) as folder:
+        summary = _stage(file, settings.model_copy(update={"data_dir": folder}))
         # A process that starts now waits for this lock before it opens the database.
         with database.exclusively():
             _check_destination(database.path, replace=replace)
             shutil.rmtree(settings.data_dir / "cache", ignore_errors=True)
             for log in _files_of(database.path)[1:]:  # SQLite would replay the old log into the new file
                 log.unlink(missing_ok=True)
-            _move_durably(staged.path, database.path)
+            _move_durably(folder / database.path.name, database.path)
     return summary

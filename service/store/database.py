@@ -30,8 +30,6 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.backend = _backend(settings)
         self.location = self.backend.location
-        files = Sqlite(settings)  # For backups
-        self.path, self.exclusively = files.path, files.exclusively
         self.changes = Changes()
         self._closed = threading.Event()
         self._watcher = threading.Thread(
