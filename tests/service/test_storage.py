@@ -1,0 +1,243 @@
+"""Blobs and their sweep, the queue's fences, the disk cache and processes' folders, without a server."""
+
+import io
+import os
+import random
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from sqlalchemy import func, select, update
+
+from service.errors import Unavailable, problem
+from service.jobs import queue
+from service.resources import open_database
+from service.store import blobs, home
+from service.store.disk_cache import DiskCache
+from service.store.records import BlobRecord, ChunkRecord, JobRecord
+
+CHUNK = 4096
+DATA = random.Random(0).randbytes(40 * CHUNK + 7)
+GRACE = blobs.GRACE_SECONDS
+
+
+@pytest.fixture
+def database(site, monkeypatch):
+    monkeypatch.setattr(blobs, "CHUNK_BYTES", CHUNK)
+    with open_database(site.settings()) as opened:
+        yield opened
+
+
+def let_pass(database, seconds):
+    with database.write() as session:
+        session.execute(update(BlobRecord).values(keep_until=BlobRecord.keep_until - seconds))
+        session.execute(update(JobRecord).values(finished_at=JobRecord.finished_at - seconds))
+
+
+def sweep(database):
+    """Gives the number of chunks that remain."""
+    while blobs.sweep_some(database):
+        pass
+    with database.read() as session:
+        return session.scalar(select(func.count()).select_from(ChunkRecord))
+
+
+def change(database, function, *arguments):
+    with database.write() as session:
+        return function(session, *arguments)
+
+
+def stored(database):
+    blob_id = blobs.write(database, io.BytesIO(DATA))
+    change(database, blobs.publish, blob_id)
+    return blob_id
+
+
+class Source(io.BytesIO):
+    """Calls `between` before each chunk but the first."""
+
+    def __init__(self, between):
+        super().__init__(DATA)
+        self._between = between
+
+    def read(self, size):
+        if self.tell():
+            self._between()
+        return super().read(size)
+
+
+def test_the_sweep_takes_what_was_deleted_once_its_grace_is_over_and_nothing_else(database):
+    kept, deleted = stored(database), stored(database)
+    change(database, blobs.unlink, deleted)
+    assert sweep(database) == 82
+    let_pass(database, GRACE + 1)
+    assert sweep(database) == 41
+    assert b"".join(blobs.read(database, kept)) == DATA
+    with pytest.raises(Unavailable):
+        next(blobs.read(database, deleted))
+
+
+@pytest.mark.sqlite_only
+def test_the_space_of_what_was_deleted_is_used_again(database):
+    def pages():
+        with database.read() as session:
+            return session.connection().exec_driver_sql("PRAGMA page_count").scalar()
+
+    empty, sizes = pages(), []
+    for _ in range(3):
+        change(database, blobs.unlink, stored(database))
+        let_pass(database, GRACE + 1)
+        sweep(database)
+        sizes.append(pages())
+    assert empty + 40 <= sizes[0] == sizes[2]
+
+
+def test_the_sweep_takes_what_a_crash_left_half_written_or_unpublished(database):
+    with pytest.raises(SystemExit):
+        blobs.write(database, Source(sys.exit))
+    blobs.write(database, io.BytesIO(DATA))
+    assert sweep(database) == 1 + 41
+    let_pass(database, GRACE + 1)
+    assert sweep(database) == 0
+
+
+def test_a_slow_writer_is_spared_and_a_stalled_one_is_refused(database):
+    def taking(seconds):
+        return Source(lambda: (let_pass(database, seconds), sweep(database)))
+
+    assert b"".join(blobs.read(database, blobs.write(database, taking(GRACE / 2)))) == DATA
+    with pytest.raises(Unavailable):
+        blobs.write(database, taking(GRACE + 1))
+
+
+def test_a_blob_that_the_sweep_has_begun_on_is_never_published_even_if_the_clock_goes_back(database):
+    blob_id = blobs.write(database, io.BytesIO(DATA))
+    let_pass(database, GRACE + 1)
+    blobs.sweep_some(database)
+    let_pass(database, -3600)
+    with pytest.raises(Unavailable):
+        change(database, blobs.publish, blob_id)
+
+
+def test_a_slow_reader_outlasts_a_deletion_and_a_stalled_one_is_told(database, monkeypatch):
+    class Clock:
+        now = 0
+
+        def monotonic(self):
+            return self.now
+
+    def read_while_deleted(seconds_a_chunk):
+        blob_id = stored(database)
+        for number, chunk in enumerate(blobs.read(database, blob_id)):
+            yield chunk
+            if number == 0:
+                change(database, blobs.unlink, blob_id)
+            clock.now += seconds_a_chunk
+            let_pass(database, seconds_a_chunk)
+            sweep(database)
+
+    monkeypatch.setattr(blobs, "time", clock := Clock())
+    assert b"".join(read_while_deleted(GRACE / 4)) == DATA
+    with pytest.raises(Unavailable):
+        b"".join(read_while_deleted(GRACE + 1))
+
+
+def test_only_the_latest_claim_can_write_to_a_job(database):
+    change(database, queue.add, "job_1", "sums", {}, [], None)
+    assert change(database, queue.claim, ["other"], "a", 30) is None
+    expired, latest = change(database, queue.claim, ["sums"], "a", -1), change(database, queue.claim, ["sums"], "b", 99)
+    assert change(database, queue.claim, ["sums"], "c", 30) is None
+    error = problem(500, "crashed", "")
+    for function, *arguments in [
+        (queue.renew, 30, 0.5, "fitting"),
+        (queue.succeed, {}),
+        (queue.fail, error),
+        (queue.set_back, error),
+        (queue.release,),
+    ]:
+        with pytest.raises(queue.Lost):
+            change(database, function, expired, *arguments)
+    change(database, queue.cancel, "job_1")
+    with pytest.raises(queue.Lost):
+        change(database, queue.succeed, latest, {})
+
+
+def test_jobs_are_pruned_by_when_they_ended(database):
+    for job_id in "waiting", "old", "recent":
+        change(database, queue.add, job_id, "sums", {}, ["ds_1"], None)
+    change(database, queue.cancel, "old")
+    let_pass(database, 2000)
+    change(database, queue.cancel, "recent")
+    assert [queue.prune_some(database, 1000) for _ in range(2)] == [True, False]
+    with database.read() as session:
+        assert set(session.scalars(select(JobRecord.id))) == {"waiting", "recent"}
+
+
+class Shelf:
+    """A cache with room for two entries of two files, which counts how often it has to fill one."""
+
+    def __init__(self, folder):
+        self.folder, self.root, self.fills = folder, folder / "cache", 0
+        self.cache = DiskCache(self.root, 4500)
+
+    def fill(self, folder):
+        self.fills += 1
+        for name in "ab":
+            (folder / name).write_bytes(DATA[:1000])
+
+    def fetch(self, key):
+        scratch = self.folder / os.urandom(8).hex()
+        scratch.mkdir()
+        folder = self.cache.fetch(key, scratch, self.fill)
+        assert {file.name: file.read_bytes() for file in folder.iterdir()} == dict.fromkeys("ab", DATA[:1000])
+        return folder
+
+
+def test_the_cache_evicts_the_least_recently_used_and_its_users_keep_their_files(tmp_path):
+    shelf = Shelf(tmp_path)
+    _, held = shelf.fetch("first"), shelf.fetch("second")
+    for age, key in enumerate(["first", "second"]):
+        os.utime(shelf.root / key, (age, age))
+    shelf.fetch("first")
+    shelf.fetch("third")
+    assert (shelf.fills, {entry.name for entry in shelf.root.iterdir()}) == (3, {"first", "third"})
+    assert (held / "a").read_bytes() == DATA[:1000]
+
+
+@pytest.mark.parametrize("lose", [lambda root: (root / "key" / "b").unlink(), shutil.rmtree])
+def test_the_cache_mends_an_entry_that_lost_files(tmp_path, lose):
+    shelf = Shelf(tmp_path)
+    shelf.fetch("key")
+    lose(shelf.root)
+    shelf.fetch("key")
+    shelf.fetch("key")
+    assert shelf.fills == 2
+
+
+def test_a_fill_that_fails_leaves_nothing_to_be_taken_for_whole(tmp_path):
+    shelf = Shelf(tmp_path)
+    with pytest.raises(SystemExit):
+        shelf.cache.fetch("key", tmp_path, sys.exit)
+    assert len(list(shelf.cache.fetch("key", tmp_path, shelf.fill).iterdir())) == 2
+
+
+def test_a_process_is_known_to_be_dead_by_its_lock_and_its_files_are_removed(tmp_path):
+    script = (
+        "import pathlib, sys; from service.store.home import Home; home = Home(pathlib.Path(sys.argv[1]))\n"
+        "with home.scratch(): print(home.id, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) as other:
+        other_id = other.stdout.readline().strip()
+        with closing(home.Home(tmp_path)) as own:
+            assert not any(map(own.has_died, [own.id, other_id, "on-another-machine"]))
+            assert list(tmp_path.rglob(f"{other_id}/*"))
+            other.kill()
+            other.wait()
+            assert own.has_died(other_id)
+            own.tidy()
+            assert not list(tmp_path.rglob(f"{other_id}*"))
+            assert home.is_in_use(tmp_path)
+    assert not home.is_in_use(tmp_path)
