@@ -1,0 +1,80 @@
+"""The databases and exports of every release so far still open, and predict the same."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from algorithms.catalog import CATALOG
+from tests.service.harness import address, ok, unique
+
+ARCHIVES = sorted((Path(__file__).parent / "releases").glob("*.tar.xz"))
+# A later release may word things otherwise or know more bounds, and an import has a name of its own.
+FREE = {"warnings", "statement", "assumptions", "training_bounds", "model", "version"}
+
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+def release(request, tmp_path_factory):
+    """The folder of its files, and what its server said."""
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(request.param) as archive:
+        archive.extractall(folder, filter="data")
+    return folder, json.loads((folder / "said.json").read_text())
+
+
+def assert_kept(now, then, place):
+    """Fields may have been added. Processors round differently, and networks compute in single precision."""
+    if isinstance(then, dict):
+        for field in then.keys() - FREE:
+            assert_kept(now[field], then[field], f"{place}.{field}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_kept(*pair, f"{place}[{index}]")
+    elif isinstance(then, float):
+        assert now == pytest.approx(then, rel=1e-4 if place.startswith(("mlp", "cnn", "two-")) else 1e-8, abs=1e-6), (
+            place
+        )
+    else:
+        assert (now, type(now)) == (then, type(then)), place
+
+
+def assert_same_answers(api, version, record):
+    name = record["version"]["model"]
+    assert_kept(api.predict(version, record["rows"], **record["options"]), record["answer"], name)
+    if record["certificate"]:
+        assert_kept(ok(api.get(address(version, "/certificate?delta=0.2"))), record["certificate"], name)
+
+
+def test_every_algorithm_is_in_some_release():
+    names = set()
+    for path in ARCHIVES:
+        with tarfile.open(path) as archive:
+            records = json.load(archive.extractfile("said.json"))["versions"]
+        names |= {record["version"]["algorithm"]["name"] for record in records}
+    assert names == set(CATALOG), "Run `python -m tests.service.releases` under a new version number."
+
+
+def test_its_exports_import_and_predict_the_same(api, release):
+    folder, said = release
+    for record in said["versions"]:
+        file = (folder / f"{record['version']['model']}.npz").read_bytes()
+        copy = ok(api.post(f"/v1/models/{unique('old')}/imports", content=file), 201)
+        assert_same_answers(api, copy, record)
+
+
+@pytest.mark.sqlite_only
+def test_its_database_opens_predicts_the_same_and_runs_its_queued_job(site, release):
+    folder, said = release
+    site.data_dir.mkdir()
+    (site.data_dir / "boundwise.db").write_bytes((folder / "backup.db").read_bytes())
+    api = site.serve()
+    for record in said["versions"]:
+        assert_kept(ok(api.get(address(record["version"]))), record["version"], record["version"]["model"])
+        assert_same_answers(api, record["version"], record)
+    assert_kept(ok(api.get("/v1/datasets/sample")), said["dataset"], "dataset")
+    assert api.rows(said["dataset"]) == said["rows"]
+    assert ok(api.get("/v1/models/searched"))["aliases"] == {"production": 1}
+    job = api.job(said["queued"], wait=180)
+    assert (job["status"], job["result"]["version"]) == ("succeeded", 2)
