@@ -59,12 +59,15 @@ def of_rows(x: Matrix, output: Array, layout: Layout) -> tuple[Series, ...]:
     """Up to two features are shown in the user's units, with zeros for a missing second; more are projected."""
     rows = _spaced(len(x), _POINTS)
     dense, output = x.dense[rows], output[rows]
+    # The indicators of gaps come after the numbers, and are not worth a projection.
+    numbers = {feature.column for feature in layout.features if feature.kind == "number"}
+    shown = sum(feature.kind != "indicator" or feature.column not in numbers for feature in layout.features)
     if layout.task == "reduction":
         names, points = ["component 1", "component 2"], output[:, :2]
     elif any(feature.kind == "category" for feature in layout.features):
         return ()
-    elif layout.dense <= 2:
-        names, points = layout.names, layout.to_user(dense)
+    elif shown == layout.dense <= 2 or shown == len(numbers) <= 2:
+        names, points = layout.names, layout.to_user(dense)[:, :shown]
     else:
         dense, names = np.nan_to_num(dense), ["principal axis 1", "principal axis 2"]
         points = principal_axes(dense, min(2, len(rows)), 0).project(dense)
