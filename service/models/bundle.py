@@ -58,8 +58,9 @@ class Bundle:
         delta = unpack(float, manifest.get("delta"), arrays)
         require(len(findings.evidence) in (0, len(pipeline.layout.targets)), "evidence for every target or none")
         require(0 < delta < 1, "a delta between 0 and 1")
-        for evidence in findings.evidence:
+        for evidence, target in zip(findings.evidence, pipeline.layout.targets, strict=False):
             evidence.check()
+            require(bool(evidence.classes) == bool(target.classes), "evidence of the target's task")
         return cls(pipeline, unpack(Reading, manifest.get("reading"), arrays), findings, delta)
 
     @classmethod
