@@ -4,12 +4,17 @@ import asyncio
 import json
 import logging
 import traceback
+from contextlib import closing
 
 import httpx
 import pytest
 from prometheus_client import CollectorRegistry
+from sqlalchemy import text
 
+from service.errors import Unavailable
+from service.jobs.metrics import QueueMetrics
 from service.logs import Formatter
+from service.store.database import Database
 from service.web.traffic import MAX_MODEL_LABELS, Meter, Traffic
 from tests.service.harness import ENDLESS, GENTOO, address, as_csv, eventually, ok, refused, unique
 from tests.service.operation.support import ADMIN, PREDICT, bearer, log_of, metric, samples
@@ -59,6 +64,15 @@ def test_every_server_reports_the_jobs_of_a_separate_worker(admin, proxied, spec
             assert 0 < metric(server, name, kind="training", quantile="1") < 3600
 
 
+def test_metrics_say_so_when_the_database_is_down():
+    class Down:
+        def read(self):
+            raise Unavailable("storage_unavailable", "The database is unavailable.")
+
+    found = [(sample.name, sample.value) for family in QueueMetrics(Down()).collect() for sample in family.samples]
+    assert found == [("boundwise_database_up", 0)]
+
+
 def test_a_request_is_logged_under_the_id_that_its_answer_carries(admin):
     made_up = admin.get("/v1/models/absent").headers["x-request-id"]
     assert admin.get("/v1/jobs", headers={"X-Request-Id": "trace-17"}).headers["x-request-id"] == "trace-17"
@@ -74,9 +88,9 @@ def test_the_log_holds_no_keys_and_no_rows_even_at_its_fullest(admin, species):
     ok(admin.post(path, json={"rows": [{**GENTOO, "island": secret}]}, headers=bearer(PREDICT)))
     assert secret in refused(admin.post(path, json={"rows": [{**GENTOO, "year": secret}]}))["detail"]
     last = admin.get(f"/v1/jobs?key={ADMIN}", headers=bearer(secret)).headers["x-request-id"]
-    text = eventually(lambda: (text := admin.site.log.read_text()) and last in text and text)
+    eventually(lambda: last in admin.site.log.read_text())
     assert any(entry.get("path") == path and entry["status"] == 200 for entry in log_of(admin.site))
-    assert not [word for word in (secret, ADMIN, PREDICT) if word in text]
+    assert not [word for word in (secret, ADMIN, PREDICT) if word in admin.site.log.read_text()]
 
 
 @pytest.mark.parametrize("as_json", [True, False])
@@ -125,3 +139,19 @@ def test_events_follow_a_job_in_another_process_to_its_end(admin, table, worker)
         assert list(stream)[-1] == cancelled
     assert list(events(admin.get(f"/v1/jobs/{job['id']}/events"))) == [cancelled]
     refused(admin.get("/v1/jobs/absent/events"), 404)
+
+
+def test_a_server_needs_its_schema_but_no_worker_to_be_ready_and_ends_its_streams_when_stopped(site):
+    api = site.serve("--no-worker")
+    assert ok(api.get("/readyz"))["workers"] == []
+    job = ok(api.submit(api.upload(as_csv(a=[1, 2, 4], b=[2, 5, 3])), algorithm="pca"), 202)
+    with closing(Database(site.settings())) as database, database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = 'other'"))
+    refused(api.get("/readyz"), 503)
+    ok(api.get("/healthz"))
+    with api.stream("GET", f"/v1/jobs/{job['id']}/events") as response:
+        stream = events(response)
+        assert next(stream) == job
+        api.process.terminate()
+        assert list(stream) == []
+    assert api.process.wait(100) == 0
