@@ -70,6 +70,13 @@ class PredictorCache:
         self._routes[address] = route
         return route, predictor
 
+    def unload(self, model: str) -> None:
+        """Frees the memory of a model's versions, which the next request for each loads again."""
+        with self._lock:
+            for (name, _), route in self._routes.copy().items():
+                if name == model:
+                    self._loaded.pop(route.version_id, None)
+
     def _cached(self, version_id: str) -> Predictor | None:
         with self._lock:
             if version_id not in self._loaded:

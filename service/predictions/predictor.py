@@ -17,11 +17,12 @@ from algorithms.numerics.arrays import Array
 from algorithms.pipeline import Prediction
 from algorithms.schema import Json
 from service.models.bundle import Bundle
+from service.predictions.columns import ColumnReader
 from service.predictions.schemas import PredictOptions
 
 # Work shorter than this is done on the event loop: a hop to a thread and back would cost a good part of it.
 _INLINE_SECONDS = 0.002
-_PROBE_ROWS = 64
+_PROBE_ROWS = (64, 512)
 _MAX_EXPLAINED_ROWS = 1000
 
 
@@ -35,7 +36,7 @@ def _finite(values: Array, field: str) -> Array:
 class Predictor:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        self.reader = bundle.reading.reader()
+        self.reader = ColumnReader(bundle.reading)
         self._pipeline = bundle.pipeline
         self._targets = bundle.pipeline.layout.targets
         self._labels = [np.array(target.classes, object) for target in self._targets]
@@ -44,13 +45,22 @@ class Predictor:
 
     def warm(self) -> None:
         """Compiles or loads the kernels, which must not happen on the event loop, and measures a row's cost."""
-        blank = [None] * len(self.bundle.reading.inputs)
+        self.probe(1)
+        # A few rows overstate it, by the cost of the call itself, so a quick model is tried on more.
+        for rows in _PROBE_ROWS:
+            seconds = min(self.probe(rows)[1] for _ in range(2))
+            self._seconds_a_row = seconds / rows
+            if seconds > _INLINE_SECONDS / 4:
+                break
+
+    def probe(self, rows: int) -> tuple[Json, float]:
+        """The answer for blank rows, with probabilities if there are any, and the seconds that it took."""
+        width = len(self.reader.inputs)
+        frame = self.reader.read_matrix(np.full(rows * width, np.nan), width)
+        options = PredictOptions(probabilities="probabilities" in self.bundle.capabilities)
         with Notices():
-            for rows in (1, _PROBE_ROWS, _PROBE_ROWS):
-                frame = self.reader.read_json({"rows": [blank] * rows}, absent_is_missing=False)
-                started = time.perf_counter()
-                self.answer(frame, PredictOptions(probabilities="probabilities" in self.bundle.capabilities))
-        self._seconds_a_row = (time.perf_counter() - started) / _PROBE_ROWS
+            started = time.perf_counter()
+            return self.answer(frame, options), time.perf_counter() - started
 
     def is_quick(self, rows: int, options: PredictOptions) -> bool:
         return rows * self._seconds_a_row < _INLINE_SECONDS and not options.explain

@@ -1,0 +1,124 @@
+"""Reads rows that arrive as a matrix or as columns, under the same rules as those that arrive as JSON rows."""
+
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from algorithms.errors import InputError, listing
+from algorithms.features.frame import MISSING, Frame
+from algorithms.numerics.arrays import Array, Floats, Ints32
+from algorithms.schema import Label
+from service.errors import TooLarge
+from service.models.bundle import Reading
+from service.tables.rows import _MAX_CELLS, RowReader, _warn_of
+from service.tables.values import missing_numbers
+
+Cells = Array | list[Any]
+"""Values in one dimension: an array of numbers or booleans, in which NaN is missing, or a list of JSON values."""
+
+
+def _as_written(distinct: Array) -> list[Any]:
+    """A float32 0.1 as 0.1, which is the category that was meant, rather than as 0.10000000149."""
+    if distinct.dtype.kind != "f" or distinct.itemsize == 8:
+        return list(distinct.tolist())
+    return [float(value if float(value).is_integer() else str(value)) for value in distinct]
+
+
+def _as_array(cells: Cells) -> Array | None:
+    """None unless every cell is a number."""
+    if not isinstance(cells, list):
+        return None if cells.dtype.kind == "b" else cells
+    try:
+        numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+    except (struct.error, OverflowError):
+        return None
+    # true and false were packed as 1 and 0.
+    return None if np.any((numbers == 0) | (numbers == 1)) and bool in set(map(type, cells)) else numbers
+
+
+def _finite_or_missing(array: Array) -> Floats | None:
+    with np.errstate(invalid="ignore"):
+        numbers = array.astype(np.float64)
+    return None if np.isinf(numbers).any() else numbers
+
+
+class ColumnReader(RowReader):
+    """Arrays take no Python work for each value, or in a column of labels or dates, only for each distinct one."""
+
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading.inputs, [rule.name for rule in reading.others])
+        self.inputs = self._names
+        self._markers = [list(missing_numbers(rule)) if rule.type == "numeric" else None for rule in reading.inputs]
+
+    def read_matrix(self, cells: Cells, width: int) -> Frame:
+        """`cells` are whole rows, one after another, in the order of `inputs`."""
+        if width != len(self.inputs):
+            message = f"The rows have {width:,} values, not {len(self.inputs):,}: {listing(self.inputs)}."
+            raise InputError("ragged_row", message)
+        rows = len(cells) // width
+        self._check_size(rows)
+        array = _as_array(cells) if self._all_plain and not self._labels else None
+        if array is not None and (numbers := _finite_or_missing(array)) is not None:
+            return Frame(self._columns, numbers.reshape(rows, width), np.empty((rows, 0), np.int32), [])
+        return self._assemble([cells[index::width] for index in range(width)], rows)
+
+    def read_columns(self, names: Sequence[str], columns: Sequence[Cells], absent_is_missing: bool) -> Frame:
+        rows = len(columns[0]) if columns else 0
+        for name, column in zip(names, columns, strict=True):
+            if len(column) != rows:
+                message = f"The columns {listing([names[0], name])} have {rows:,} and {len(column):,} values."
+                raise InputError("ragged_columns", f"{message} Send one for each row.")
+        self._check_size(rows)
+        extra: dict[str, None] = {}
+        places = self._locate(names, absent_is_missing, extra, None)
+        _warn_of(extra)
+        padded = [*columns, np.broadcast_to(np.nan, rows)]
+        return self._assemble([padded[place] for place in places], rows)
+
+    def _check_size(self, rows: int) -> None:
+        if not rows:
+            raise InputError("no_rows", "The body has no rows. Send at least one.")
+        if rows * len(self.inputs) > _MAX_CELLS:
+            raise TooLarge("too_large", f"The rows have over {_MAX_CELLS:,} cells. Use a batch prediction.")
+
+    def _assemble(self, columns: Sequence[Cells], rows: int) -> Frame:
+        numbers = np.empty((rows, len(self._numbers)))
+        for slot, index in enumerate(self._numbers):
+            numbers[:, slot] = self._read_numbers(index, columns[index])
+        codes = np.empty((rows, len(self._labels)), np.int32)
+        levels = []
+        for slot, index in enumerate(self._labels):
+            codes[:, slot], seen = self._read_labels(index, columns[index])
+            levels.append(seen)
+        return Frame(self._columns, numbers, codes, levels)
+
+    def _read_numbers(self, index: int, cells: Cells) -> Floats:
+        if isinstance(cells, list):
+            return self._number_column(index, cells)
+        markers = self._markers[index]
+        if markers is None or cells.dtype.kind == "b" or (numbers := _finite_or_missing(cells)) is None:
+            values, places = self._parse_distinct(index, cells)
+            return np.array(values, np.float64)[places]
+        if markers:
+            with np.errstate(all="ignore"):
+                numbers[np.isin(cells, np.array(markers, cells.dtype if cells.dtype.kind == "f" else None))] = np.nan
+        return numbers
+
+    def _read_labels(self, index: int, cells: Cells) -> tuple[Ints32, list[Label]]:
+        values, places = self._parse_distinct(index, cells)
+        seen: dict[Label, int] = {}
+        codes = [MISSING if value is None else seen.setdefault(value, len(seen)) for value in values]
+        return np.array(codes, np.int32)[places], list(seen)
+
+    def _parse_distinct(self, index: int, cells: Cells) -> tuple[list[Label | None], Array | slice]:
+        """Values, and where among them each row's is."""
+        if isinstance(cells, list):
+            return self._parse(index, cells), slice(None)
+        with suppress(InputError), np.errstate(invalid="ignore"):
+            distinct, places = np.unique(cells, return_inverse=True)
+            return self._parse(index, _as_written(distinct)), places
+        # Reading every cell makes the error name the right row.
+        return self._parse(index, _as_written(cells)), slice(None)

@@ -1,0 +1,113 @@
+"""Reads an inference request and writes its reply, with the framing that binary tensors need."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
+
+import orjson
+from starlette.responses import Response
+
+from algorithms.base import Capability
+from algorithms.errors import InputError, listing, quote
+from algorithms.features.frame import Frame
+from algorithms.schema import Json
+from service.errors import Unparsable
+from service.models.bundle import Bundle
+from service.predictions.columns import ColumnReader
+from service.predictions.schemas import PredictOptions
+from service.predictions.serving import INLINE_JSON_BYTES, Outcome
+from service.protocols.common import RowOptions, parse_json, validate
+from service.protocols.open_inference.inputs import HEADER, read_tensors
+from service.protocols.open_inference.outputs import Output, offered
+from service.protocols.open_inference.schemas import InferParameters, InferRequest, OutputParameters
+
+_NO_PARAMETERS = InferParameters()
+_NO_OUTPUT_PARAMETERS = OutputParameters()
+
+
+@dataclass(slots=True)
+class Asked:
+    id: str | None
+    named: dict[str, bool]
+    """Whether each output that the request names is to be binary."""
+    binary: bool
+    """Whether the default outputs are, if it names none."""
+    coverage: float | None
+
+    def outputs(self, bundle: Bundle) -> list[Output]:
+        outputs = offered(bundle)
+        if not self.named:
+            defaults = (None, "coverage") if self.coverage else (None,)
+            return [output for output in outputs.values() if output.needs in defaults]
+        for name in self.named:
+            if name not in outputs:
+                raise InputError(
+                    "unknown_output", f"This version has no output {quote(name)}. It has {listing(outputs)}."
+                )
+            if outputs[name].needs == "coverage" and not self.coverage:
+                raise InputError("no_coverage", f"The output {quote(name)} needs the parameter coverage, such as 0.9.")
+        return [outputs[name] for name in self.named]
+
+
+def _named_outputs(request: InferRequest, binary: bool) -> dict[str, bool]:
+    named = {}
+    for output in request.outputs or ():
+        given = output.parameters or _NO_OUTPUT_PARAMETERS
+        if given.classification or given.shared_memory_region:
+            message = f"Output {quote(output.name)} asks for Triton's classification or shared memory."
+            raise InputError("unsupported_extension", f"{message} This server has neither; ask for the plain tensor.")
+        named[output.name] = binary if given.binary_data is None else given.binary_data
+    return named
+
+
+@lru_cache(256)
+def _options(needs: frozenset[Capability | None], coverage: float | None) -> PredictOptions:
+    return PredictOptions(probabilities="probabilities" in needs, scores="scores" in needs, coverage=coverage)
+
+
+@dataclass(slots=True)
+class InferenceCodec:
+    query: RowOptions
+    json_length: str | None
+    """The header, as it was sent."""
+    inline_bytes: ClassVar[int] = INLINE_JSON_BYTES
+
+    def _split(self, body: bytes) -> tuple[Json, memoryview]:
+        """The parsed JSON, and the bytes that follow it."""
+        given = str(len(body)) if self.json_length is None else self.json_length
+        if self.json_length is not None and not (given.isdecimal() and len(given) < 19 and 0 < int(given) <= len(body)):
+            message = f"{HEADER} is {quote(given)}, but must be the length of the JSON that starts the body"
+            raise Unparsable("invalid_framing", f"{message}, which has {len(body):,} bytes in all.")
+        try:
+            return parse_json(body[: int(given)]), memoryview(body)[int(given) :]
+        except Unparsable as error:
+            if b'"binary_data_size"' not in body:
+                raise
+            raise Unparsable(error.code, f"{error.message} {HEADER} must give the length of the JSON alone.") from None
+
+    def read(self, body: bytes, reader: ColumnReader) -> tuple[Frame, Asked]:
+        document, binary = self._split(body)
+        request = validate(InferRequest, document)
+        given = request.parameters or _NO_PARAMETERS
+        named = _named_outputs(request, given.binary_data_output)
+        frame = read_tensors(request.inputs, binary, reader, (given.absent or self.query.absent) == "missing")
+        return frame, Asked(request.id, named, given.binary_data_output, given.coverage or self.query.coverage)
+
+    def options(self, asked: Asked, bundle: Bundle) -> PredictOptions:
+        return _options(frozenset(output.needs for output in asked.outputs(bundle)), asked.coverage)
+
+    def write(self, asked: Asked, outcome: Outcome) -> Response:
+        encoded = [
+            output.encode(outcome.answer, binary=asked.named.get(output.name, asked.binary))
+            for output in asked.outputs(outcome.bundle)
+        ]
+        reply: Json = {"model_name": outcome.model, "model_version": str(outcome.version)}
+        if asked.id is not None:
+            reply["id"] = asked.id
+        reply["outputs"] = [tensor for tensor, _ in encoded]
+        if outcome.warnings:
+            reply["parameters"] = {"warnings": "\n".join(f"{one.code}: {one.message}" for one in outcome.warnings)}
+        text = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+        if binary := b"".join(raw for _, raw in encoded):
+            return Response(text + binary, headers={HEADER: str(len(text))}, media_type="application/octet-stream")
+        return Response(text, media_type="application/json")

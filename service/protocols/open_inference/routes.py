@@ -1,0 +1,211 @@
+"""The routes under /v2."""
+
+from functools import lru_cache
+from typing import Annotated, Any
+
+from fastapi import Body, Depends, Header, Query, Request, Response
+from sqlalchemy import select
+
+from algorithms.errors import quote
+from algorithms.schema import Json
+from service.errors import NotFound, Unavailable
+from service.models import registry
+from service.models.routes import ModelName, Reference
+from service.predictions.cache import Address
+from service.predictions.serving import parse_query
+from service.protocols.common import PENGUIN, VERSIONED, Addressed, RowOptions, serving
+from service.protocols.open_inference import schemas
+from service.protocols.open_inference.codec import InferenceCodec
+from service.protocols.open_inference.inputs import HEADER
+from service.protocols.open_inference.outputs import offered
+from service.resources import Shared
+from service.store.migrate import check_schema
+from service.store.records import VersionRecord
+from service.tables.schemas import ColumnRule
+from service.web.access import needs
+from service.web.answers import json_response
+from service.web.failures import ErrorShape
+from service.web.routing import examples, problems, router
+from service.web.shortcut import direct
+
+_ERRORS = ErrorShape(schemas.InferenceError, lambda problem: schemas.InferenceError(error=problem.detail), {422: 400})
+routes = router("Open Inference Protocol", key="predict", errors=_ERRORS)
+
+_NAME = "boundwise"
+_MODEL = "/v2/models/{model}"
+_VERSION = "/v2/models/{model}/versions/{version}"
+_LOOKUP = problems(404, 503)
+
+_EXAMPLES = {
+    "One tensor a column": {
+        "inputs": [
+            {"name": name, "shape": [1, 1], "datatype": "BYTES" if isinstance(value, str) else "FP64", "data": [value]}
+            for name, value in PENGUIN.items()
+        ],
+    },
+    "One tensor, with probabilities": {
+        "inputs": [
+            {"name": "x", "shape": [1, len(PENGUIN)], "datatype": "BYTES", "data": list(map(str, PENGUIN.values()))}
+        ],
+        "outputs": [{"name": "predict"}, {"name": "predict_proba"}],
+    },
+}
+
+
+def _inference(
+    body: Annotated[schemas.InferRequest, Body(openapi_examples=examples(_EXAMPLES))],
+    options: Annotated[RowOptions, Query()],
+    length: Annotated[int | None, Header(alias=HEADER, description="With binary tensors, the JSON's length.")] = None,
+) -> None:
+    """Describes the request, which `InferenceCodec` reads."""
+
+
+_FRAMED = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_INFERENCE: dict[str, Any] = {
+    "dependencies": [Depends(_inference)],
+    "response_model": schemas.InferReply,
+    "responses": {
+        200: {"description": "JSON, which the bytes of any binary outputs follow.", "content": _FRAMED},
+        **problems(400, 404, 413, 503),
+    },
+    "openapi_extra": {"requestBody": {"content": _FRAMED}},
+}
+
+
+@lru_cache(256)
+def _options(query: bytes) -> RowOptions:
+    return parse_query(query, RowOptions)
+
+
+async def _infer(request: Request, address: Address) -> Response:
+    codec = InferenceCodec(_options(request.scope["query_string"]), request.headers.get(HEADER))
+    return await serving(request).serve(request, address, codec)
+
+
+@routes.post(f"{_MODEL}/infer", **_INFERENCE)
+@direct
+async def infer(request: Request, model: ModelName) -> Response:
+    """Predicts with the version that the alias `production` points at or, if there is none, the latest."""
+    return await _infer(request, (model, None))
+
+
+@routes.post(f"{_VERSION}/infer", **_INFERENCE)
+@direct
+async def infer_with_version(request: Request, model: ModelName, version: Reference) -> Response:
+    """Predicts with one version."""
+    return await _infer(request, (model, version))
+
+
+@routes.get("/v2")
+async def get_server_metadata(request: Request) -> schemas.ServerMetadata:
+    """Names the server and the extensions that it supports."""
+    extensions = ["binary_tensor_data", "model_configuration", "model_repository"]
+    return schemas.ServerMetadata(name=_NAME, version=request.app.version, extensions=extensions)
+
+
+@routes.get("/v2/health/live")
+@needs("none")
+async def check_server_live() -> schemas.ServerLive:
+    """Answers as long as the process does."""
+    return schemas.ServerLive()
+
+
+@routes.get("/v2/health/ready", responses=problems(503))
+@needs("none")
+def check_server_ready(resources: Shared) -> schemas.ServerReady:
+    """Answers 200 when the server can take requests."""
+    if resources.draining.is_set():
+        raise Unavailable("shutting_down", "The server is shutting down.")
+    check_schema(resources.database)
+    return schemas.ServerReady()
+
+
+@routes.get(f"{_VERSION}/ready", name="check_version_ready", dependencies=VERSIONED, responses=_LOOKUP)
+@routes.get(f"{_MODEL}/ready", responses=_LOOKUP)
+async def check_model_ready(request: Request, address: Addressed) -> schemas.ModelReady:
+    """Loads the version if need be, and answers 200 once it can predict."""
+    await serving(request).find(address)
+    return schemas.ModelReady(name=address[0])
+
+
+def _datatype(rule: ColumnRule) -> schemas.Datatype:
+    if rule.type == "numeric" or (rule.type == "categorical" and rule.labels == "number"):
+        return "FP64"
+    return "BOOL" if rule.type == "boolean" else "BYTES"
+
+
+def _tensors(request: Request, address: Address) -> tuple[list[Json], list[Json]]:
+    """The inputs and the outputs."""
+    _, predictor = serving(request).predictors.fetch(address)
+    answer, _ = predictor.probe(1)
+    rules, outputs = predictor.bundle.reading.inputs, offered(predictor.bundle).values()
+    inputs = [{"name": rule.name, "datatype": _datatype(rule), "shape": [-1, 1]} for rule in rules]
+    return inputs, [output.describe(answer, -1) for output in outputs]
+
+
+_METADATA: dict[str, Any] = {"response_model": schemas.ModelMetadata, "responses": _LOOKUP}
+
+
+@routes.get(_VERSION, name="get_version_metadata", dependencies=VERSIONED, **_METADATA)
+@routes.get(_MODEL, **_METADATA)
+def get_model_metadata(request: Request, resources: Shared, address: Addressed) -> Response:
+    """Shows the tensors that the version takes and gives."""
+    name, (inputs, outputs) = address[0], _tensors(request, address)
+    with resources.database.read() as session:
+        numbers = session.scalars(select(VersionRecord.number).filter_by(model=name).order_by(VersionRecord.number))
+        versions = list(map(str, numbers))
+    return json_response({"name": name, "versions": versions, "platform": _NAME, "inputs": inputs, "outputs": outputs})
+
+
+def _for_triton(tensor: Json) -> schemas.TensorConfig:
+    kind = "STRING" if tensor["datatype"] == "BYTES" else tensor["datatype"]
+    return schemas.TensorConfig(name=tensor["name"], data_type=f"TYPE_{kind}", dims=tensor["shape"])
+
+
+@routes.get(f"{_VERSION}/config", name="get_version_configuration", dependencies=VERSIONED, responses=_LOOKUP)
+@routes.get(f"{_MODEL}/config", responses=_LOOKUP)
+def get_model_configuration(request: Request, address: Addressed) -> schemas.ModelConfiguration:
+    """Shows the version's tensors in Triton's terms."""
+    inputs, outputs = (list(map(_for_triton, tensors)) for tensors in _tensors(request, address))
+    return schemas.ModelConfiguration(name=address[0], platform=_NAME, input=inputs, output=outputs)
+
+
+@routes.get("/v2/models", responses=problems(503))
+@needs("admin")
+def list_model_names(resources: Shared) -> schemas.ModelNames:
+    """Names all the models."""
+    with resources.database.read() as session:
+        return schemas.ModelNames(models=sorted(model.name for model in session.scalars(registry.living_models())))
+
+
+@routes.post("/v2/repository/index", responses=problems(503))
+@needs("admin")
+def index_repository(resources: Shared) -> list[schemas.IndexEntry]:
+    """Lists every version of every model."""
+    columns = VersionRecord.model, VersionRecord.number
+    with resources.database.read() as session:
+        versions = session.execute(select(*columns).order_by(*columns))
+        return [schemas.IndexEntry(name=name, version=str(number)) for name, number in versions]
+
+
+@routes.post("/v2/repository/models/{model}/load", response_class=Response, responses=_LOOKUP)
+@needs("admin")
+async def load_model(request: Request, model: ModelName) -> None:
+    """Brings the version that the model's name means into this server's memory, ahead of its first request."""
+    await serving(request).find((model, None))
+
+
+@routes.post("/v2/repository/models/{model}/unload", response_class=Response, responses=_LOOKUP)
+@needs("admin")
+def unload_model(request: Request, resources: Shared, model: ModelName) -> None:
+    """Frees the model's memory in this server. It stays available, and the next request loads it again."""
+    with resources.database.read() as session:
+        registry.find_model(session, model)
+    serving(request).predictors.unload(model)
+
+
+@routes.api_route("/v2/{path:path}", methods=["GET", "POST"], include_in_schema=False)
+async def refuse_unknown_route(request: Request) -> None:
+    """The protocol's clients can show only an error of its own shape."""
+    route = f"{request.method} {quote(request.url.path)}"
+    raise NotFound("not_found", f"There is no route {route}. /docs lists the routes.")
