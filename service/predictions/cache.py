@@ -70,6 +70,11 @@ class PredictorCache:
         self._routes[address] = route
         return route, predictor
 
+    def usage(self) -> tuple[int, int]:
+        """How many versions are loaded, and the bytes that they are reckoned to take."""
+        with self._lock:
+            return len(self._loaded), sum(size for _, size in self._loaded.values())
+
     def unload(self, model: str) -> None:
         """Frees the memory of a model's versions, which the next request for each loads again."""
         with self._lock:

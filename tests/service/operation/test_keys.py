@@ -19,6 +19,8 @@ NO_KEY = {
     "GET /v2/health/ready",
     "GET /v1/models/{model}/ping",
     "GET /v1/models/{model}/health",
+    "GET /v1/models/{model}/versions/{version}/ping",
+    "GET /v1/models/{model}/versions/{version}/health",
 }
 BOUNDS = """haussler haussler_exact hoeffding vc vc_lecture vc_vapnik vc_mohri vc_realizable blumer vc_relative test_set
     occam_binomial occam_kl compression pac_bayes_kl margin adaboost_training"""
@@ -31,12 +33,16 @@ PREDICT_KEY = {
     "POST /v1/bayes-optimal",
     "POST /v1/models/{model}/invocations",
     "GET /v1/models/{model}/version",
+    "POST /v1/models/{model}/versions/{version}/invocations",
+    "GET /v1/models/{model}/versions/{version}/version",
     "GET /v2",
     "GET /v2/models/{model}",
     "GET /v2/models/{model}/ready",
+    "GET /v2/models/{model}/config",
     "POST /v2/models/{model}/infer",
     "GET /v2/models/{model}/versions/{version}",
     "GET /v2/models/{model}/versions/{version}/ready",
+    "GET /v2/models/{model}/versions/{version}/config",
     "POST /v2/models/{model}/versions/{version}/infer",
 }
 
