@@ -30,6 +30,12 @@ METRICS: dict[Task, tuple[Metric, ...]] = {
 LOSSES: frozenset[Metric] = frozenset({"error", "log_loss", "mse", "rmse", "mae", "reconstruction_error"})
 """The metrics for which lower is better."""
 
+_SIGNED_RANGES: dict[Metric, tuple[float, float]] = {
+    "r2": (-math.inf, 1.0),
+    "silhouette": (-1.0, 1.0),
+    "log_likelihood": (-math.inf, math.inf),
+}
+
 Values = dict[Metric, float]
 
 # A class given no chance at all costs this much in log loss, rather than infinity.
@@ -117,6 +123,11 @@ def report(task: Task, values: Values, confusion: Ints | None, classes: Sequence
         for label, hit, rows, called in zip(classes, hits, support.tolist(), predicted, strict=True)
     ]
     return ClassificationMetrics.model_validate({**values, "confusion": confusion.tolist(), "per_class": per_class})
+
+
+def range_of(metric: Metric) -> tuple[float, float]:
+    """The least and the most that a metric can be."""
+    return _SIGNED_RANGES.get(metric, (0.0, math.inf if metric in LOSSES - {"error"} else 1.0))
 
 
 def _ratio(part: float, whole: float) -> float:

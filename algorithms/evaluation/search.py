@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 
 from algorithms.errors import InputError, Notice, Notices, warn
-from algorithms.evaluation.metrics import LOSSES, Figure, Metric, Metrics
+from algorithms.evaluation.metrics import LOSSES, Figure, Metric, Metrics, range_of
 from algorithms.evaluation.plan import Plan, class_indexes
-from algorithms.evaluation.recipe import Folds, Settings
-from algorithms.evaluation.scoring import Scores
-from algorithms.evaluation.splits import Split, cut_folds
-from algorithms.evaluation.trials import Trial, run_trials
+from algorithms.evaluation.recipe import Settings
+from algorithms.evaluation.scoring import Scores, classes_in
+from algorithms.evaluation.splits import Split, cut_folds, most_folds
+from algorithms.evaluation.trials import Trial, divide_stage, run_trials
 from algorithms.evaluation.units import Runner, Stage
 from algorithms.numerics.arrays import Floats
 from algorithms.schema import Schema
@@ -115,12 +115,13 @@ def _pick(results: Sequence[Sequence[Trial] | InputError], metric: Metric) -> in
     return best
 
 
-def _summary(scores: Floats, test_train_ratio: float) -> dict[str, object]:
+def _summary(scores: Floats, metric: Metric, test_train_ratio: float) -> dict[str, object]:
     defined = scores[~np.isnan(scores)]
     summary: dict[str, object] = {"fold_scores": scores.tolist(), "mean": mean_of(scores)}
     if len(defined) > 1 and np.abs(defined).max() < 1e150:
         interval = corrected_interval(defined.tolist(), test_train_ratio, _CONFIDENCE)
-        summary |= {"std": float(defined.std(ddof=1)), "interval": interval}
+        summary["std"] = float(defined.std(ddof=1))
+        summary["interval"] = interval and tuple(np.clip(interval, *range_of(metric)).tolist())
     return summary
 
 
@@ -141,18 +142,33 @@ def _p_values(scores: dict[int, Floats], best: int, test_train_ratio: float) -> 
     return dict(zip(raw, holm(list(raw.values())), strict=True))
 
 
-def _choose_inside(
-    plan: Plan, cv: Folds, folds: Sequence[Split], run: Runner, stage: Stage
-) -> list[list[Sequence[Trial] | InputError]]:
-    """Each candidate's trials on the inner folds of each outer fold's training rows."""
-    inner = cv.model_copy(update={"repeats": 1, "folds": _INNER_FOLDS if cv.folds == "loo" else cv.folds})
-    span, results = (stage.stop - stage.start) / len(folds), []
-    for number, fold in enumerate(folds):
-        inside = replace(plan, train=plan.train[fold.train(len(plan.train))])
-        splits = cut_folds(inside.frame, plan.recipe, inner, class_indexes(inside.frame, plan.targets))
-        step = Stage(stage.name, stage.start + number * span, stage.start + (number + 1) * span)
-        results.append(list[Sequence[Trial] | InputError](run_trials(inside, splits, run, step)))
-    return results
+def _inside(plan: Plan, fold: Split) -> tuple[Plan, list[Split]]:
+    """The plan for a fold's training rows, and folds of those: like the outer ones, or as many as there is room for."""
+    cv, inside = plan.recipe.cv, replace(plan, train=plan.train[fold.train(len(plan.train))])
+    assert cv is not None
+    frame, folds = inside.frame, _INNER_FOLDS if cv.folds == "loo" else cv.folds
+    column = cv.column if cv.column is not None and len(classes_in(frame, cv.column)) > 1 else None
+    if column is None:
+        folds = min(folds, most_folds(frame, plan.recipe))
+    if folds < 2:
+        message = "A fold trains on too few rows, groups or times to search inside it. Leave nested out."
+        raise InputError("too_few_rows", message, ["cv", "nested"])
+    inner = cv.model_copy(update={"repeats": 1, "folds": folds, "column": column})
+    return inside, cut_folds(frame, plan.recipe, inner, class_indexes(frame, plan.targets))
+
+
+def check_nesting(plan: Plan) -> None:
+    """Refuses, before any fit, a nested search for which the smallest fold has no room."""
+    if plan.folds is not None and plan.recipe.cv is not None and plan.recipe.cv.nested and len(plan.entrants) > 1:
+        _inside(plan, min(plan.folds, key=lambda fold: fold.train_size(len(plan.train))))
+
+
+def _choose_inside(plan: Plan, folds: Sequence[Split], run: Runner, stage: Stage) -> list[int]:
+    """The candidate that a search of each fold's training rows picks."""
+    if len(plan.entrants) == 1:
+        return [0] * len(folds)
+    steps = zip(folds, divide_stage(stage, [1] * len(folds)), strict=True)
+    return [_pick(run_trials(*_inside(plan, fold), run, step), plan.metric) for fold, step in steps]
 
 
 def relay_notices(plan: Plan, results: Sequence[Sequence[Trial] | InputError]) -> None:
@@ -178,6 +194,14 @@ def _warn_of_undefined(trials: Sequence[Trial]) -> None:
             )
 
 
+def _warn_of_misleading_mean(plan: Plan, folds: Sequence[Split], best: Floats) -> None:
+    if len(plan.entrants) > 1 and not math.isfinite(mean_of(best)):
+        message = f"No candidate has a finite mean {plan.metric}, so the best is merely the first"
+        warn("no_winner", f"{message}. Use larger folds or another metric.")
+    if plan.metric == "rmse" and all(len(fold.test) == 1 for fold in folds):
+        warn("one_row_folds", 'The rmse of one row is its absolute error, so the mean is the mae. Use metric: "mse".')
+
+
 def cross_validate(plan: Plan, run: Runner, stage: Stage, *, keep_outcomes: bool = False) -> Search:
     """Raises the first candidate's error if none could be scored."""
     cv, folds, metric = plan.recipe.cv, plan.folds, plan.metric
@@ -201,18 +225,19 @@ def cross_validate(plan: Plan, run: Runner, stage: Stage, *, keep_outcomes: bool
             "metrics": _pooled(trials).report(),
             "p_value_vs_best": p_values.get(index),
         }
-        return CandidateResult.model_validate(_summary(scores[index], ratio) | details)
+        return CandidateResult.model_validate(_summary(scores[index], metric, ratio) | details)
 
     nested = None
     if cv.nested:
         # The inner search only has to choose: its choice was already scored on the outer fold above.
         finishers = replace(plan, entrants=[plan.entrants[index] for index in scored])
-        inside = _choose_inside(finishers, cv, folds, run, Stage("nested search", outer.stop, stage.stop))
-        chosen = [list(scored)[_pick(inner, metric)] for inner in inside]
+        inside = _choose_inside(finishers, folds, run, Stage("nested search", outer.stop, stage.stop))
+        chosen = [list(scored)[index] for index in inside]
         own_scores = np.array([scores[index][fold] for fold, index in enumerate(chosen)])
-        nested = NestedResult.model_validate(_summary(own_scores, ratio) | {"chosen": chosen})
+        nested = NestedResult.model_validate(_summary(own_scores, metric, ratio) | {"chosen": chosen})
     with Notices() as notices:
         _warn_of_undefined(scored[best])
+        _warn_of_misleading_mean(plan, folds, scores[best])
         relay_notices(plan, results)
     result = CrossValidation(
         metric=metric,

@@ -149,6 +149,13 @@ def _own_folds(frame: Frame, column: str, group: str | None) -> list[Split]:
     return _by_assignment(assignment)
 
 
+def most_folds(frame: Frame, recipe: Recipe) -> int:
+    """How many folds these rows can be cut into. Forward in time, the first block only trains."""
+    if recipe.time is not None:
+        return len(np.unique(_Timeline.of(frame, recipe.time, recipe.group).starts)) - 1
+    return len(frame) if recipe.group is None else int(sorted_codes(frame, recipe.group).max()) + 1
+
+
 def cut_folds(frame: Frame, recipe: Recipe, cv: Folds, classes: Ints | None) -> list[Split]:
     """Every fold of every repeat. `classes` holds each row's class, where there are classes."""
     fixed = cv.column is not None or recipe.time is not None or cv.folds == "loo" or not cv.shuffle
@@ -172,5 +179,9 @@ def cut_folds(frame: Frame, recipe: Recipe, cv: Folds, classes: Ints | None) -> 
         return _by_assignment(groups)
     rng = np.random.default_rng([recipe.seed, _FOLD_STREAM]) if cv.shuffle else None
     strata = classes if cv.stratify else None
+    if rng is None and strata is not None and recipe.group is None:
+        # Taking the classes as they first appear gives scikit-learn's folds, for those who check against it.
+        _, first, places = np.unique(strata, return_index=True, return_inverse=True)
+        return _by_assignment(_deal_rows(count, folds, first[places], None))
     deals = (_deal_groups(groups, folds, strata, rng) for _ in range(cv.repeats))
     return [split for assignment in deals for split in _by_assignment(assignment)]

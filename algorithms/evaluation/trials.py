@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from algorithms.evaluation.units import Runner, Source, Stage
 from algorithms.features.frame import Frame
 from algorithms.matrix import Matrix, Target
 from algorithms.numerics.arrays import Array, Ints
-from algorithms.pipeline import Blueprint, Pipeline, Prediction, encode
+from algorithms.pipeline import Blueprint, Pipeline, Prediction, capabilities, encode
 
 # The training score is only there to show overfitting, which a sample does as well as all rows.
 _TRAINING_SAMPLE = 2000
@@ -80,7 +81,8 @@ class _Trials:
         if target is not None and target.classes and len(known := classes_in(train, target.name)) == 1:
             # The only other class has all its rows in this fold. Any learner would name the one it saw.
             certain = np.ones((len(scored), 1))
-            prediction = Prediction(np.zeros(len(scored), np.int64), certain, certain)
+            has_probabilities = "probabilities" in capabilities(path[0].algorithm, target.task)
+            prediction = Prediction(np.zeros(len(scored), np.int64), certain, certain if has_probabilities else None)
             outcome = line_up(prediction, list(known), target, truth_of(scored, target))
             yield from [self._divide(outcome, tested)] * len(path)
             return
@@ -117,6 +119,12 @@ def _paths(algorithms: dict[int, Algorithm]) -> list[list[int]]:
         rest = index if algorithm.swept is None else algorithm.model_dump_json(exclude={algorithm.swept})
         paths.setdefault(rest, []).append(index)
     return list(paths.values())
+
+
+def divide_stage(stage: Stage, weights: Sequence[float]) -> list[Stage]:
+    """Consecutive parts of a stage, in proportion to the work that each stands for."""
+    marks = stage.start + (stage.stop - stage.start) * np.cumsum([0, *weights]) / sum(weights)
+    return [Stage(stage.name, start, stop) for start, stop in pairwise(marks.tolist())]
 
 
 def run_trials(
