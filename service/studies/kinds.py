@@ -1,11 +1,23 @@
 """Each kind of study: its job's schema, and the handler that runs it."""
 
 from service.jobs.attempt import Handler
-from service.studies import cross_validation
-from service.studies.schemas import CrossValidationJob
+from service.studies import batch, comparison, evaluation, recipe_studies
+from service.studies.schemas import (
+    BatchPredictionJob,
+    BiasVarianceJob,
+    ComparisonJob,
+    CrossValidationJob,
+    EvaluationJob,
+    LearningCurveJob,
+)
 
-StudyJob = CrossValidationJob
+StudyJob = CrossValidationJob | LearningCurveJob | BiasVarianceJob | EvaluationJob | ComparisonJob | BatchPredictionJob
 
 HANDLERS: dict[str, Handler] = {
-    "cross_validation": cross_validation.run,
+    "cross_validation": recipe_studies.run_cross_validation,
+    "learning_curve": recipe_studies.run_learning_curve,
+    "bias_variance": recipe_studies.run_bias_variance,
+    "evaluation": evaluation.run,
+    "comparison": comparison.run,
+    "batch_prediction": batch.run,
 }

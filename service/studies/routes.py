@@ -1,27 +1,95 @@
-"""Starting studies."""
+"""Starting studies and batch predictions."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Body, Response
 
-from service.datasets import recipes
-from service.datasets.recipes import RecipeRequest
 from service.jobs.submission import Submission, starts
 from service.models.examples import SEARCH
-from service.studies.schemas import CrossValidationJob
+from service.studies import batch, comparison, evaluation, recipe_studies, schemas
 from service.web.routing import examples, router
 
 routes = router("Studies")
 
+_SPECIES = {"dataset": "penguins", "target": "species"}
+_MASS = {"dataset": "penguins", "target": "body_mass_g"}
+_CROSS_VALIDATIONS = {
+    "Choose k": SEARCH,
+    "Score the search itself": {**SEARCH, "cv": {"folds": 5, "nested": True}},
+    "Predict each island from the others": {**_MASS, "algorithm": "ridge", "group": "island", "cv": {"folds": "loo"}},
+    "Keep each row's prediction": {**_SPECIES, "algorithm": "logistic_regression", "out_of_fold": True},
+    "Choose a number of clusters": {
+        "dataset": "penguins",
+        "features": ["flipper_length_mm", "bill_length_mm"],
+        "algorithm": "kmeans",
+        "grid": {"n_clusters": [2, 3, 4]},
+    },
+}
+_CURVES = {"Would more rows help?": {**_SPECIES, "algorithm": "logistic_regression", "sizes": [10, 30, 100, 250]}}
+_DECOMPOSITIONS = {"From stiff to supple": {**_MASS, "algorithm": "knn", "grid": {"n_neighbors": [100, 10, 1]}}}
+_EVALUATIONS = {"Which inputs matter?": {"model": "species", "version": 1, "dataset": "penguins", "importances": True}}
+_COMPARISONS = {
+    "On their holdout": {"models": [{"model": "species", "version": 1}, {"model": "species", "version": 2}]}
+}
+_BATCHES = {
+    "With probabilities": {"model": "species", "dataset": "penguins", "probabilities": True},
+    "With intervals": {"model": "mass", "dataset": "penguins", "coverage": 0.9},
+}
 
-@routes.post("/v1/cross-validations", **starts(CrossValidationJob))
+
+@routes.post("/v1/cross-validations", **starts(schemas.CrossValidationJob))
 async def cross_validate(
-    recipe: Annotated[RecipeRequest, Body(openapi_examples=examples({"Choose k": SEARCH}))],
+    request: Annotated[schemas.CrossValidationRequest, Body(openapi_examples=examples(_CROSS_VALIDATIONS))],
     submission: Submission,
 ) -> Response:
     """Starts a job that scores each candidate on the same folds. No model is stored."""
-    return await submission.start(
-        "cross_validation",
-        recipe,
-        lambda workspace: recipes.prepare(workspace, recipe, "cross_validation")[1],
-    )
+    prepare = partial(recipe_studies.prepare_cross_validation, request=request)
+    return await submission.start("cross_validation", request, prepare)
+
+
+@routes.post("/v1/learning-curves", **starts(schemas.LearningCurveJob))
+async def trace_learning_curve(
+    request: Annotated[schemas.LearningCurveRequest, Body(openapi_examples=examples(_CURVES))],
+    submission: Submission,
+) -> Response:
+    """Starts a job that cross-validates a recipe on more and more of each fold's training rows."""
+    prepare = partial(recipe_studies.prepare_learning_curve, request=request)
+    return await submission.start("learning_curve", request, prepare)
+
+
+@routes.post("/v1/bias-variance", **starts(schemas.BiasVarianceJob))
+async def decompose_bias_variance(
+    request: Annotated[schemas.BiasVarianceRequest, Body(openapi_examples=examples(_DECOMPOSITIONS))],
+    submission: Submission,
+) -> Response:
+    """Starts a job that refits each candidate on bootstrap samples, and splits its loss into bias and variance."""
+    prepare = partial(recipe_studies.prepare_bias_variance, request=request)
+    return await submission.start("bias_variance", request, prepare)
+
+
+@routes.post("/v1/evaluations", **starts(schemas.EvaluationJob))
+async def evaluate(
+    request: Annotated[schemas.EvaluationRequest, Body(openapi_examples=examples(_EVALUATIONS))],
+    submission: Submission,
+) -> Response:
+    """Starts a job that scores and certifies a version on a dataset. The version itself does not change."""
+    return await submission.start("evaluation", request, partial(evaluation.prepare, request=request))
+
+
+@routes.post("/v1/comparisons", **starts(schemas.ComparisonJob))
+async def compare(
+    request: Annotated[schemas.ComparisonRequest, Body(openapi_examples=examples(_COMPARISONS))],
+    submission: Submission,
+) -> Response:
+    """Starts a job that tests whether two versions differ, on rows that neither was trained on."""
+    return await submission.start("comparison", request, partial(comparison.prepare, request=request))
+
+
+@routes.post("/v1/batch-predictions", **starts(schemas.BatchPredictionJob))
+async def predict_batch(
+    request: Annotated[schemas.BatchPredictionRequest, Body(openapi_examples=examples(_BATCHES))],
+    submission: Submission,
+) -> Response:
+    """Starts a job that predicts every row of a dataset, and stores the rows and their predictions as another."""
+    return await submission.start("batch_prediction", request, partial(batch.prepare, request=request))

@@ -1,9 +1,176 @@
 """Studies as the API takes and shows them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
+
+from algorithms.errors import Notice
+from algorithms.evaluation.bias_variance import BiasVariance
+from algorithms.evaluation.certificate import Certificate
+from algorithms.evaluation.comparison import Verdict
+from algorithms.evaluation.curves import LearningCurve
+from algorithms.evaluation.importance import Importance
+from algorithms.evaluation.metrics import Metric, Metrics
+from algorithms.evaluation.recipe import Delta, Share
 from algorithms.evaluation.search import CrossValidation
-from service.jobs.schemas import Job
+from algorithms.schema import Schema, Task
+from service.datasets.recipes import RecipeRequest
+from service.jobs.schemas import Job, TimeLimit
+from service.models.schemas import AnyCertificate, VersionNumber, VersionTask
+
+
+class CrossValidationRequest(RecipeRequest):
+    """A recipe whose candidates are to be scored on the same folds."""
+
+    out_of_fold: bool = False
+    """Also stores the best candidate's prediction for each row, made without that row, as a dataset."""
+
+
+class LearningCurveRequest(RecipeRequest):
+    """A recipe, and the sizes of training set at which to cross-validate it."""
+
+    sizes: Annotated[list[Annotated[float, Field(gt=0, le=1e12)]], Field(min_length=1, max_length=50)] | None = None
+    """Numbers of rows or, up to 1, shares of a fold's training rows. By default 0.1, 0.2, 0.4, 0.6, 0.8 and 1."""
+
+
+class BiasVarianceRequest(RecipeRequest):
+    """A recipe whose candidates are to be refitted on resamples. Its `cv` and `metric` play no part."""
+
+    resamples: Annotated[int, Field(ge=2, le=1000)] = 50
+    """How many bootstrap samples to fit each candidate on."""
+
+
+class VersionReference(Schema):
+    """A stored version."""
+
+    model: str
+    """The model's name."""
+    version: VersionNumber | str | None = None
+    """A number, `latest` or an alias. By default the alias `production` or, if there is none, the latest."""
+
+
+class EvaluationRequest(VersionReference, TimeLimit):
+    """A version, and rows to score it on."""
+
+    dataset: str
+    """The id or name of a dataset with the version's inputs, its targets and its `group`."""
+    importances: bool = False
+    """Adds how much worse the model does when each input is shuffled."""
+    delta: Delta | None = None
+    """The chance that the certificate's bound is wrong. By default, the version's."""
+
+
+class ComparisonRequest(TimeLimit):
+    """Two versions that predict the same target."""
+
+    models: Annotated[list[VersionReference], Field(min_length=2, max_length=2)]
+    """The two versions."""
+    dataset: str | None = None
+    """The id or name of the dataset to compare them on. By default, the rows that both held out."""
+    target: str | None = None
+    """Which target to compare, if they share several."""
+
+
+class BatchPredictionRequest(VersionReference, TimeLimit):
+    """A version, and a dataset to predict."""
+
+    dataset: str
+    """The id or name of a dataset with the version's inputs."""
+    name: str | None = None
+    """What to call the new dataset. By default the input's name and `-predictions`."""
+    probabilities: bool = False
+    """Adds a `probability_` column for each class or cluster."""
+    scores: bool = False
+    """Adds a `score_` column for each class; larger is likelier."""
+    coverage: Share | None = None
+    """Adds `prediction_low` and `prediction_high`, or an `in_set_` column for each class, at this coverage."""
+
+
+class DerivedDataset(Schema):
+    """A new dataset: the input's columns, followed by more."""
+
+    dataset: str
+    """Its id."""
+    columns: list[str]
+    """The columns that were added. A name that the input has already gets `_2`, `_3`, ..."""
+    rows: int
+    """How many rows it has."""
+
+
+class CrossValidationStudy(CrossValidation):
+    """The result of a cross-validation job."""
+
+    out_of_fold: DerivedDataset | None
+    """The rows that were tested, each with its fold and prediction, if that was asked for."""
+
+
+class UsedVersion(Schema):
+    """The version that a name meant when the job was accepted."""
+
+    model: str
+    """The model's name."""
+    version: int
+    """The version's number."""
+
+
+class BatchPrediction(DerivedDataset, UsedVersion):
+    """The input's rows, in order, with their predictions."""
+
+    warnings: list[Notice]
+    """What was odd about the rows."""
+
+
+class TargetEvaluation(Schema):
+    """The part of an evaluation that concerns one of several targets."""
+
+    task: Task
+    """How it is predicted."""
+    metrics: Metrics
+    """How well it is predicted."""
+    certificate: Certificate
+    """How wrong its predictions can be."""
+    importance_metric: Metric | None
+    """What `importances` measure."""
+    importances: list[Importance] | None
+    """The inputs, the most important first, if that was asked for."""
+
+
+class Evaluation(UsedVersion):
+    """How a version does on a dataset."""
+
+    dataset: str
+    """The dataset's id."""
+    task: VersionTask
+    """What the predictions are."""
+    rows: int
+    """The rows that were scored: those with a target."""
+    rows_seen_in_training: int
+    """How many of them equal a training row. Any makes the certificate an estimate."""
+    metrics: Metrics | None
+    """On all those rows. With several targets, see `targets`."""
+    certificate: AnyCertificate | None = None
+    """With these rows as the holdout. Only a supervised model has one."""
+    importance_metric: Metric | None = None
+    """What `importances` measure."""
+    importances: list[Importance] | None = None
+    """The inputs, the most important first, if that was asked for."""
+    targets: dict[str, TargetEvaluation] | None = None
+    """Present when there are several targets."""
+    warnings: list[Notice]
+    """What was odd about the rows."""
+
+
+class Comparison(Verdict):
+    """Whether two versions differ by more than chance. It compares these models, not their algorithms."""
+
+    models: list[UsedVersion]
+    """The two versions, in the order of the request."""
+    dataset: str
+    """The id of the dataset that the rows came from."""
+    target: str
+    """What was predicted."""
+    warnings: list[Notice]
+    """What was left out, or was odd about the rows."""
 
 
 class CrossValidationJob(Job):
@@ -11,5 +178,50 @@ class CrossValidationJob(Job):
 
     kind: Literal["cross_validation"]
     """Tags the kind of job."""
-    result: CrossValidation | None
+    result: CrossValidationStudy | None
     """The scores, once the job has succeeded."""
+
+
+class LearningCurveJob(Job):
+    """A job that cross-validates a recipe on more and more rows."""
+
+    kind: Literal["learning_curve"]
+    """Tags the kind of job."""
+    result: LearningCurve | None
+    """The curve, once the job has succeeded."""
+
+
+class BiasVarianceJob(Job):
+    """A job that splits each candidate's loss into bias and variance."""
+
+    kind: Literal["bias_variance"]
+    """Tags the kind of job."""
+    result: BiasVariance | None
+    """The losses, once the job has succeeded."""
+
+
+class EvaluationJob(Job):
+    """A job that scores a version on a dataset."""
+
+    kind: Literal["evaluation"]
+    """Tags the kind of job."""
+    result: Evaluation | None
+    """The metrics and the certificate, once the job has succeeded."""
+
+
+class ComparisonJob(Job):
+    """A job that tests whether two versions differ."""
+
+    kind: Literal["comparison"]
+    """Tags the kind of job."""
+    result: Comparison | None
+    """The test, once the job has succeeded."""
+
+
+class BatchPredictionJob(Job):
+    """A job that predicts every row of a dataset."""
+
+    kind: Literal["batch_prediction"]
+    """Tags the kind of job."""
+    result: BatchPrediction | None
+    """The new dataset, once the job has succeeded."""

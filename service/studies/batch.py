@@ -1,0 +1,163 @@
+"""The batch prediction job: the predict route's answers for a whole dataset, stored as another."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from algorithms.base import Progress
+from algorithms.errors import InputError, Notice, Notices
+from algorithms.evaluation.units import Source, Stage
+from algorithms.numerics.arrays import Bools
+from algorithms.pipeline import Pipeline
+from algorithms.schema import Json, Label
+from service.datasets.handles import Handle
+from service.jobs.attempt import Commit, Task
+from service.jobs.submission import Prepared
+from service.models.bundle import Bundle
+from service.names import check_name
+from service.predictions.predictor import Predictor
+from service.predictions.schemas import PredictOptions
+from service.studies.derived import Columns, by_class, derive, name_after
+from service.studies.schemas import BatchPrediction, BatchPredictionRequest
+from service.studies.versions import Pinned, prepared, warnings_of
+from service.workspace import Workspace
+
+_BLOCK_CELLS = 1 << 22
+_BLOCK_ROWS = range(1 << 8, 1 << 16)
+# Each unit is sent the model, and loads it.
+_MAX_UNITS = 16
+# As it arrives, as a table, and as a frame.
+_BYTES_A_RESULT = 3 * 8
+_NOTICES_A_CODE = 10
+_GIB = 1 << 30
+
+
+def _membership(sets: Sequence[Sequence[Label]], classes: Sequence[Label]) -> Bools:
+    places = {label: index for index, label in enumerate(classes)}
+    members = np.zeros((len(sets), len(classes)), bool)
+    rows = np.repeat(np.arange(len(sets)), [len(one) for one in sets])
+    members[rows, [places[label] for one in sets for label in one]] = True
+    return members
+
+
+def _columns_of(part: Json, classes: Sequence[Label]) -> Columns:
+    """One target's part of an answer, as columns."""
+    predictions = part["predictions"]
+    match part["task"]:
+        case "reduction":
+            columns = by_class("component", range(1, predictions.shape[1] + 1), predictions)
+        case "density":
+            columns = [("log_density", predictions), ("density", part["densities"])]
+        case "clustering":
+            columns = [("cluster", predictions)]
+        case _:
+            columns = [("prediction", np.array(predictions, object) if classes else predictions)]
+    for field, stem in ("probabilities", "probability"), ("scores", "score"):
+        if field in part:
+            columns += by_class(stem, part["classes"], part[field])
+    if "intervals" in part:
+        columns += by_class("prediction", ["low", "high"], part["intervals"])
+    if "sets" in part:
+        columns += by_class("in_set", classes, _membership(part["sets"], classes))
+    return columns
+
+
+def _tabulate(answer: Json, pipeline: Pipeline) -> Columns:
+    if "targets" not in answer:
+        return _columns_of(answer, pipeline.layout.classes)
+    return [
+        (f"{target.name}_{name}", values)
+        for target in pipeline.layout.targets
+        for name, values in _columns_of(answer["targets"][target.name], target.classes)
+    ]
+
+
+def _stack(parts: Sequence[Columns]) -> Columns:
+    return [(same[0][0], np.concatenate([values for _, values in same])) for same in zip(*parts, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Predict:
+    """Predicts a stretch of rows a block at a time, so that only one block is ever encoded."""
+
+    file: bytes
+    source: Source
+    starts: range
+    """Each block's first row."""
+    options: PredictOptions
+
+    def __call__(self, progress: Progress) -> Columns:
+        predictor, frame, blocks = Predictor(Bundle.loads(self.file)), self.source(), []
+        for done, start in enumerate(self.starts, 1):
+            block = frame.take(np.arange(start, min(len(frame), start + self.starts.step)))
+            blocks.append(_tabulate(predictor.answer(block, self.options), predictor.bundle.pipeline))
+            progress(done / len(self.starts))
+        return _stack(blocks)
+
+
+def _block_rows(pipeline: Pipeline) -> int:
+    axes = pipeline.encoder.axes
+    width = (pipeline.layout.dense if axes is None else len(axes.mean)) + len(pipeline.layout.classes)
+    return min(max(_BLOCK_CELLS // max(1, width), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
+
+
+def _check_memory(version: Pinned, options: PredictOptions, rows: int, limit: int) -> None:
+    width = sum(1 + len(options.wanted) * (len(target.classes) or 2) for target in version.targets)
+    if (need := _BYTES_A_RESULT * rows * width) > limit:
+        raise InputError(
+            "memory_limit",
+            f"{width:,} new columns of {rows:,} rows would need about {need / _GIB:,.2f} GiB of memory, and a job "
+            f"may use {limit / _GIB:,.2f} GiB. Ask for fewer columns, or split the dataset.",
+            ["dataset"],
+        )
+
+
+def prepare(workspace: Workspace, request: BatchPredictionRequest) -> Prepared:
+    asked = request.model_dump(include={"probabilities", "scores", "coverage"})
+    options = PredictOptions(**asked)
+    with Notices() as notices:
+        version = Pinned.named_in(workspace, request)
+        dataset = Handle.named_in(workspace, request.dataset, "dataset")
+        name = name_after(dataset, "predictions") if request.name is None else check_name(request.name, "dataset")
+        try:
+            Predictor(version.bundle).check(options)
+        except InputError as error:
+            raise InputError(error.code, error.message, error.loc[-1:]) from None
+        rows = len(version.read(workspace, dataset, scored=False)())
+    _check_memory(version, options, rows, workspace.resources.settings.job_memory_bytes)
+    return prepared([version], [dataset], notices, dataset=dataset.id, name=name, options=asked)
+
+
+def _a_few_of_each(notices: Sequence[Notice]) -> list[Notice]:
+    """Every block may have unseen categories of its own to tell of."""
+    seen: Counter[str] = Counter()
+    kept = []
+    for notice in notices:
+        seen[notice.code] += 1
+        if seen[notice.code] <= _NOTICES_A_CODE:
+            kept.append(notice)
+    return kept
+
+
+def run(task: Task) -> Commit:
+    (version,), options = Pinned.all_of(task), PredictOptions(**task.payload["options"])
+    dataset = Handle.named_in(task.workspace, task.payload["dataset"], "dataset")
+    with Notices() as notices:
+        source = version.read(task.workspace, dataset, scored=False)
+        rows = len(source())
+        starts = range(0, rows, _block_rows(version.bundle.pipeline))
+        step = -(-len(starts) // _MAX_UNITS)
+        units = [_Predict(version.file, source, starts[at : at + step], options) for at in range(0, len(starts), step)]
+        columns = _stack(task.run(units, Stage("predicting", 0, 0.9)))
+    draft, names = derive(task, dataset, task.payload["name"], columns)
+    warnings = _a_few_of_each(warnings_of(task, notices))
+    result = BatchPrediction(dataset=draft.id, columns=names, rows=rows, warnings=warnings, **version.reference)
+
+    def commit(session: Session) -> Json:
+        draft.publish(session)
+        return result.model_dump(mode="json")
+
+    return commit

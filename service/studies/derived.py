@@ -1,0 +1,65 @@
+"""A new dataset that is a stored one with predictions beside it."""
+
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+
+from algorithms.matrix import spell
+from algorithms.numerics.arrays import Array, Ints
+from algorithms.schema import Label
+from service.datasets.handles import Handle
+from service.datasets.operations import Draft, new_folders
+from service.datasets.units import Digest, Folders, write_table
+from service.jobs.attempt import Task
+from service.names import new_id
+from service.tables.files import read_parquet
+from service.tables.names import fold
+from service.tables.table import Table, append
+from service.tables.values import clean
+
+Columns = list[tuple[str, Array]]
+"""Each new column's preferred name, and its values. Labels are held as objects."""
+
+_COLUMN_CHARACTERS = 200
+_STEM_CHARACTERS = 100
+
+
+def by_class(stem: str, classes: Sequence[Label], values: Array) -> Columns:
+    """The columns of a (rows, classes) array."""
+    return [(f"{stem}_{spell(label)}", np.ascontiguousarray(values[:, index])) for index, label in enumerate(classes)]
+
+
+def free_names(wanted: Sequence[str], existing: Sequence[str]) -> list[str]:
+    """Adds `_2`, `_3`, ... to a name that is taken, or that could be mistaken for an existing one."""
+    reserved, names = set(map(fold, existing)), dict[str, None]()
+    for name in wanted:
+        stem = clean(name[:_COLUMN_CHARACTERS].replace("\n", " "))
+        options = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        names[next(one for one in options if one not in names and fold(one) not in reserved)] = None
+    return list(names)
+
+
+def _extend(parquet: Path, rows: Ints | None, columns: dict[str, Array], folders: Folders) -> Digest:
+    table = read_parquet(parquet)
+    if rows is not None:
+        table = Table(table.data.take(rows), table.rules)
+    return write_table(append(table, columns), folders)
+
+
+def name_after(dataset: Handle, suffix: str) -> str:
+    return f"{dataset.name[:_STEM_CHARACTERS]}-{suffix}"
+
+
+def derive(
+    task: Task, source: Handle, name: str, columns: Columns, rows: Ints | None = None
+) -> tuple[Draft, list[str]]:
+    """The dataset, for the job's commit to publish, and the names that the new columns got."""
+    workspace, dataset_id = task.workspace, new_id("ds")
+    task.report(0.9, "storing")
+    names = free_names([wanted for wanted, _ in columns], [rule.name for rule in source.rules])
+    named = {given: values for given, (_, values) in zip(names, columns, strict=True)}
+    folders = new_folders(workspace, dataset_id)
+    digest = workspace.call(_extend, source.parquet(workspace), rows, named, folders)
+    return Draft(dataset_id, name, digest, folders).write(workspace.resources), names

@@ -1,0 +1,100 @@
+"""The studies that fit a recipe many times: cross-validation, learning curves, and bias and variance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from algorithms.errors import InputError
+from algorithms.evaluation import bias_variance, curves, out_of_fold
+from algorithms.evaluation.bias_variance import BiasVariance
+from algorithms.evaluation.curves import LearningCurve
+from algorithms.evaluation.out_of_fold import OutOfFold
+from algorithms.evaluation.search import check_nesting, cross_validate
+from algorithms.evaluation.units import Stage
+from algorithms.schema import Json
+from service.datasets import recipes
+from service.datasets.operations import Draft
+from service.datasets.recipes import Planned
+from service.jobs.attempt import Commit, Task
+from service.jobs.submission import Prepared
+from service.ledger import Ledger, Usage
+from service.studies.derived import Columns, by_class, derive, name_after
+from service.studies.schemas import (
+    BiasVarianceRequest,
+    CrossValidationRequest,
+    CrossValidationStudy,
+    DerivedDataset,
+    LearningCurveRequest,
+)
+from service.workspace import Workspace
+
+
+def _commit(
+    planned: Planned, result: CrossValidationStudy | LearningCurve | BiasVariance, drafts: Sequence[Draft] = ()
+) -> Commit:
+    """Enters the candidates in the ledger, since they were scored on rows that a later holdout may draw."""
+    usage = Usage.of(planned.plan, planned.dataset.content)
+    result = result.model_copy(update={"warnings": planned.warnings + result.warnings})
+
+    def commit(session: Session) -> Json:
+        for target in planned.plan.targets:
+            Ledger(session, planned.dataset.content, target.name).record(usage)
+        for draft in drafts:
+            draft.publish(session)
+        return result.model_dump(mode="json")
+
+    return commit
+
+
+def prepare_cross_validation(workspace: Workspace, request: CrossValidationRequest) -> Prepared:
+    plan, prepared = recipes.prepare(workspace, request, "cross_validation", out_of_fold=request.out_of_fold)
+    if request.out_of_fold and not plan.targets:
+        message = "out_of_fold needs a target: clusters and components mean something else in each fold."
+        raise InputError("no_target", message, ["out_of_fold"])
+    check_nesting(plan)
+    return prepared
+
+
+def _tabulate(found: OutOfFold) -> Columns:
+    outcome, classes = found.outcome, found.outcome.target.classes
+    columns: Columns = [("repeat", found.repeats + 1)] if found.repeats.any() else []
+    columns.append(("fold", found.folds + 1))
+    columns.append(("prediction", np.array(classes, object)[outcome.predicted] if classes else outcome.predicted))
+    if outcome.probabilities is not None:
+        columns += by_class("probability", classes, outcome.probabilities)
+    return columns
+
+
+def run_cross_validation(task: Task) -> Commit:
+    planned = Planned.of(task, "cross_validation")
+    if not task.payload["out_of_fold"]:
+        result = cross_validate(planned.plan, task.run, Stage("cross-validating")).result
+        return _commit(planned, CrossValidationStudy(**dict(result), out_of_fold=None))
+    result, found = out_of_fold.predict(planned.plan, task.run, Stage("cross-validating", 0, 0.9))
+    name = name_after(planned.dataset, "out-of-fold")
+    draft, names = derive(task, planned.dataset, name, _tabulate(found), found.rows)
+    stored = DerivedDataset(dataset=draft.id, columns=names, rows=len(found.rows))
+    return _commit(planned, CrossValidationStudy(**dict(result), out_of_fold=stored), [draft])
+
+
+def prepare_learning_curve(workspace: Workspace, request: LearningCurveRequest) -> Prepared:
+    plan, prepared = recipes.prepare(workspace, request, "cross_validation", sizes=request.sizes)
+    curves.resolve_sizes(plan, request.sizes)
+    return prepared
+
+
+def run_learning_curve(task: Task) -> Commit:
+    planned = Planned.of(task, "cross_validation")
+    return _commit(planned, curves.learning_curve(planned.plan, task.payload["sizes"], task.run))
+
+
+def prepare_bias_variance(workspace: Workspace, request: BiasVarianceRequest) -> Prepared:
+    plan, prepared = recipes.prepare(workspace, request, "resampling", resamples=request.resamples)
+    bias_variance.divide(plan, request.resamples)
+    return prepared
+
+
+def run_bias_variance(task: Task) -> Commit:
+    planned = Planned.of(task, "resampling")
+    return _commit(planned, bias_variance.study(planned.plan, task.payload["resamples"], task.run))

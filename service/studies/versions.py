@@ -1,0 +1,94 @@
+"""A version that a job works with: found when the job is accepted, and kept from deletion until it ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from sqlalchemy.orm import Session
+
+from algorithms.errors import InputError, Notice, quote
+from algorithms.evaluation.recipe import Recipe
+from algorithms.evaluation.units import Source
+from algorithms.matrix import Target
+from algorithms.schema import Json
+from service.datasets.handles import Handle, find_named_in
+from service.errors import NotFound
+from service.jobs.attempt import Task
+from service.jobs.submission import Prepared
+from service.models import registry
+from service.models.bundle import Bundle
+from service.store import blobs
+from service.store.records import VersionRecord
+from service.studies.schemas import VersionReference
+from service.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Pinned:
+    id: str
+    fingerprint: str
+    document: Json
+    file: bytes
+    """The model file, which is how the model travels to a unit."""
+
+    @classmethod
+    def named_in(cls, workspace: Workspace, reference: VersionReference, *loc: str | int) -> Self:
+        database = workspace.resources.database
+        with database.read() as session:
+            try:
+                record = registry.find_version(session, reference.model, reference.version)
+            except NotFound as error:
+                field = "model" if error.code == "unknown_model" else "version"
+                raise InputError(error.code, error.message, [*loc, field]) from None
+            document = record.document
+        return cls(record.id, record.fingerprint, document, b"".join(blobs.read(database, record.blob_id)))
+
+    @classmethod
+    def all_of(cls, task: Task) -> list[Self]:
+        return [cls.named_in(task.workspace, VersionReference(**one)) for one in task.payload["versions"]]
+
+    def __str__(self) -> str:
+        return f"version {self.document['version']} of {quote(self.document['model'])}"
+
+    @property
+    def reference(self) -> Json:
+        return {"model": self.document["model"], "version": self.document["version"]}
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle.loads(self.file)
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.bundle.pipeline.layout.targets
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        resolved = self.document["recipe"]
+        return Recipe.model_validate({field: resolved[field] for field in resolved.keys() & Recipe.model_fields.keys()})
+
+    def read(self, workspace: Workspace, dataset: Handle, *, scored: bool) -> Source:
+        """The inputs as this version reads them. Rows that are to be scored also need the targets and the group."""
+        reading = self.bundle.reading
+        further = {*self.recipe.targets, self.recipe.group} if scored else set()
+        return dataset.frame(workspace, [*reading.inputs, *(rule for rule in reading.others if rule.name in further)])
+
+
+def prepared(
+    versions: Sequence[Pinned], datasets: Sequence[Handle], notices: Sequence[Notice], **payload: object
+) -> Prepared:
+    """A job on these versions. Numbers are never reused, so the payload's names cannot come to mean others."""
+
+    def pin(session: Session) -> Sequence[str]:
+        for version in versions:
+            if session.get(VersionRecord, version.id) is None:
+                raise InputError("unknown_version", f"Someone has just deleted {version}.", ["version"])
+        return [*(one.id for one in versions), *(find_named_in(session, one.id, "dataset").id for one in datasets)]
+
+    return Prepared({"versions": [one.reference for one in versions], "warnings": notices, **payload}, pin)
+
+
+def warnings_of(task: Task, notices: Sequence[Notice]) -> list[Notice]:
+    """Those given when the job was accepted, then these, each once."""
+    return list(dict.fromkeys([*(Notice(**notice) for notice in task.payload["warnings"]), *notices]))
