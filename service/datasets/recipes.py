@@ -11,6 +11,7 @@ from algorithms.errors import Notice, Notices
 from algorithms.evaluation.candidates import Limits
 from algorithms.evaluation.plan import Plan, Purpose, Tables, make_plan
 from algorithms.evaluation.recipe import Holdout, Recipe
+from algorithms.evaluation.search import check_nesting
 from algorithms.schema import Json
 from service.datasets.handles import Handle, find_named_in
 from service.datasets.operations import Draft
@@ -62,6 +63,7 @@ def prepare(
         dataset = draft.handle
     with Notices() as notices:
         plan, holdout = _plan(workspace, request, dataset, purpose)
+    check_nesting(plan)
     inputs = [one.id for one in (dataset, holdout) if one is not None]
     written = draft and draft.write(workspace.resources)
 
