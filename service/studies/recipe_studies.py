@@ -10,7 +10,7 @@ from algorithms.evaluation import bias_variance, curves, out_of_fold
 from algorithms.evaluation.bias_variance import BiasVariance
 from algorithms.evaluation.curves import LearningCurve
 from algorithms.evaluation.out_of_fold import OutOfFold
-from algorithms.evaluation.search import check_nesting, cross_validate
+from algorithms.evaluation.search import cross_validate
 from algorithms.evaluation.units import Stage
 from algorithms.schema import Json
 from service.datasets import recipes
@@ -52,7 +52,6 @@ def prepare_cross_validation(workspace: Workspace, request: CrossValidationReque
     if request.out_of_fold and not plan.targets:
         message = "out_of_fold needs a target: clusters and components mean something else in each fold."
         raise InputError("no_target", message, ["out_of_fold"])
-    check_nesting(plan)
     return prepared
 
 
