@@ -1,10 +1,48 @@
 """Boundwise: classical machine learning over HTTP, in which every model says how wrong it can be.
 
-What this package exports is public. `service` and `algorithms` are internal and may change in any release.
+What this package exports is public. Its modules, `service` and `algorithms` are internal and may change in any release.
 """
 
-from importlib.metadata import version as _version
+# ruff: noqa: PLC0415
 
-__all__ = ["__version__"]
+from typing import TYPE_CHECKING
 
-__version__ = _version("boundwise")
+from boundwise._documents import Certificate, Dataset, Document, Job, Model, Prediction, Version
+from boundwise._errors import ApiError, BoundwiseError, JobError, NetworkError
+
+__all__ = [
+    "ApiError",
+    "BoundwiseError",
+    "Certificate",
+    "Client",
+    "Dataset",
+    "Document",
+    "Job",
+    "JobError",
+    "Model",
+    "NetworkError",
+    "Prediction",
+    "Version",
+    "__version__",
+]
+
+if TYPE_CHECKING:
+    from boundwise._client import Client
+
+    __version__: str
+else:
+
+    def __getattr__(name):
+        """Loads what is slow on first use: the server's child processes import this package, and need neither."""
+        if name == "Client":
+            from boundwise._client import Client
+
+            return Client
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version("boundwise")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

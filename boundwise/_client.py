@@ -1,0 +1,306 @@
+"""The client. `docs/client.md` is its manual."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from boundwise._documents import Dataset, Document, Job, Model, Prediction, Version
+from boundwise._errors import JobError, NetworkError
+from boundwise._progress import Watcher, watching
+from boundwise._tables import File, Table, as_rows, opened, plain
+from boundwise._transport import Transport, route
+
+DatasetReference = str | Dataset
+RecipeDataset = str | Mapping[str, Any]
+Kind = Literal[
+    "training", "cross_validation", "learning_curve", "bias_variance", "evaluation", "comparison", "batch_prediction"
+]
+
+_STUDIES = {
+    "cross_validation": "cross-validations",
+    "learning_curve": "learning-curves",
+    "bias_variance": "bias-variance",
+    "evaluation": "evaluations",
+    "comparison": "comparisons",
+    "batch_prediction": "batch-predictions",
+}
+_WATCHED_POLL_SECONDS = 0.25
+_POLL_SECONDS = 20.0
+# A job outlives a restart of the server, so waiting for one is more patient than other calls.
+_PATIENCE = 5
+
+
+def _id(reference: str | Dataset | Job) -> str:
+    return reference if isinstance(reference, str) else reference["id"]
+
+
+def _given(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Client:
+    """A connection to a Boundwise server. Threads may share one.
+
+    `url` defaults to `BOUNDWISE_URL`, then to `http://127.0.0.1:8000`, and `key` to `BOUNDWISE_KEY`. `timeout` is the
+    seconds that one request may go unanswered; it does not limit a job. `retries` is how often a request is repeated
+    after a passing fault, where repeating it is safe.
+
+    Keyword arguments that a method does not name are the route's own fields, and the server checks them.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, key: str | None = None, timeout: float | None = 300, retries: int = 3
+    ) -> None:
+        url = url or os.environ.get("BOUNDWISE_URL") or "http://127.0.0.1:8000"
+        key = os.environ.get("BOUNDWISE_KEY", "") if key is None else key
+        self._transport = Transport(url, key, timeout, retries)
+        self._poll_seconds = _POLL_SECONDS if timeout is None else min(_POLL_SECONDS, timeout / 2)
+
+    @property
+    def url(self) -> str:
+        """The server's address."""
+        return self._transport.url
+
+    def close(self) -> None:
+        """Closes the connections, as leaving a `with` block does."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def request(self, method: str, path: str, body: Mapping[str, Any] | None = None, **query: Any) -> Document:
+        """Calls any route that speaks JSON, as in `request("GET", "/v1/algorithms/svm")`."""
+        if not path.startswith("/"):
+            raise ValueError("The path must start with '/', as in '/v1/algorithms'.")
+        return self._transport.call(method.upper(), path, query=plain(query), json=plain(body))
+
+    def _items(self, path: str, **query: object) -> Iterator[Document]:
+        while True:
+            page = self._transport.call("GET", path, query=query)
+            yield from page["items"]
+            if page["next_cursor"] is None:
+                return
+            query["cursor"] = page["next_cursor"]
+
+    # Datasets
+
+    def upload(self, table: Table, name: str | None = None, **options: Any) -> Dataset:
+        """Stores a path, a file's bytes, records, columns by name, or a pandas or polars frame without its index.
+
+        `name` defaults to the file's. `options` override how it is read, as in `missing=[-200]` or `like=dataset`.
+        """
+        filename = Path(table).name if isinstance(table, str | PathLike) else "dataset"
+        with opened(table) as file:
+            query, form = plain({"name": name, **options}), {"file": (filename, file)}
+            return Dataset(self._transport.call("POST", route("datasets"), query=query, files=form))
+
+    def dataset(self, dataset: str) -> Dataset:
+        """The dataset with this id, or the newest with this name."""
+        return Dataset(self._transport.call("GET", route("datasets", dataset)))
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Every dataset, newest first."""
+        return map(Dataset, self._items(route("datasets")))
+
+    def download(self, dataset: DatasetReference, path: str | PathLike[str]) -> Path:
+        """Saves a dataset: as Parquet if `path` ends in `.parquet`, else as CSV."""
+        file = Path(path).expanduser()
+        kind = "parquet" if file.suffix.lower() == ".parquet" else "csv"
+        return self._transport.save(route("datasets", _id(dataset), "file"), file, format=kind)
+
+    # Training and studies
+
+    def train(self, model: str, dataset: RecipeDataset, *, progress: bool | Watcher = True, **recipe: Any) -> Version:
+        """Trains the model's next version, as in `train("species", dataset, target="species")`."""
+        return Version(self._run("training", progress, model=model, dataset=dataset, **recipe))
+
+    def cross_validate(self, dataset: RecipeDataset, *, progress: bool | Watcher = True, **recipe: Any) -> Document:
+        """Scores each candidate on the same folds. No model is stored."""
+        return self._run("cross_validation", progress, dataset=dataset, **recipe)
+
+    def learning_curve(self, dataset: RecipeDataset, *, progress: bool | Watcher = True, **recipe: Any) -> Document:
+        """Scores a recipe on more and more rows, at `sizes`."""
+        return self._run("learning_curve", progress, dataset=dataset, **recipe)
+
+    def bias_variance(self, dataset: RecipeDataset, *, progress: bool | Watcher = True, **recipe: Any) -> Document:
+        """Splits each candidate's loss into bias and variance, over `resamples`."""
+        return self._run("bias_variance", progress, dataset=dataset, **recipe)
+
+    def evaluate(
+        self,
+        model: str,
+        dataset: DatasetReference,
+        *,
+        version: int | str | None = None,
+        progress: bool | Watcher = True,
+        **options: Any,
+    ) -> Document:
+        """Scores and certifies a version on other rows."""
+        return self._run("evaluation", progress, model=model, dataset=dataset, **_given(version=version), **options)
+
+    def compare(
+        self,
+        first: Version,
+        second: Version,
+        dataset: DatasetReference | None = None,
+        *,
+        progress: bool | Watcher = True,
+        **options: Any,
+    ) -> Document:
+        """Tests whether two versions differ, on a dataset or else on their common holdout."""
+        models = [{"model": one["model"], "version": one["version"]} for one in (first, second)]
+        return self._run("comparison", progress, models=models, **_given(dataset=dataset), **options)
+
+    def _run(self, kind: Kind, progress: bool | Watcher, /, **request: Any) -> Document:
+        return self.wait(self.submit(kind, **request), progress=progress)
+
+    # Predictions and bounds
+
+    def predict(self, model: str, rows: Table, *, version: int | str | None = None, **options: Any) -> Prediction:
+        """Predicts one record, several, lists in the order of the inputs, a frame, or CSV as a path or bytes.
+
+        Without `version`, the alias `production` answers if it is set, and else the latest version.
+        `options` ask for more: `probabilities=True`, `scores=True`, `coverage=0.9`, `explain=True`.
+        """
+        path = route("models", model, *(() if version is None else ("versions", version)), "predict")
+
+        def send(**body: Any) -> Prediction:
+            return Prediction(self._transport.call("POST", path, query=plain(options), repeatable=True, **body))
+
+        if not isinstance(rows, str | PathLike | bytes):
+            return send(json=as_rows(rows))
+        with opened(rows) as file:
+            return send(content=file, headers={"Content-Type": "text/csv"})
+
+    def predict_batch(
+        self,
+        model: str,
+        dataset: DatasetReference,
+        *,
+        version: int | str | None = None,
+        progress: bool | Watcher = True,
+        **options: Any,
+    ) -> Document:
+        """Predicts a stored dataset of any size. Gives the id of a new `dataset`, and the `columns` that it adds."""
+        request = {"model": model, "dataset": dataset, **_given(version=version), **options}
+        return self._run("batch_prediction", progress, **request)
+
+    def bound(self, name: str, /, **fields: Any) -> Document:
+        """Solves a bound for what is left out, as in `bound("haussler", h_size=973, epsilon=0.1).m`."""
+        return self._transport.call("POST", route("bounds", name), json=plain(fields), repeatable=True)
+
+    # Models, versions and aliases
+
+    def model(self, model: str) -> Model:
+        """A model's latest version number and its aliases."""
+        return Model(self._transport.call("GET", route("models", model)))
+
+    def models(self) -> Iterator[Model]:
+        """Every model, newest first."""
+        return map(Model, self._items(route("models")))
+
+    def version(self, model: str, version: int | str) -> Version:
+        """A version by its number, an alias or `"latest"`."""
+        return Version(self._transport.call("GET", route("models", model, "versions", version)))
+
+    def versions(self, model: str) -> Iterator[Version]:
+        """Every version of a model, newest first."""
+        return map(Version, self._items(route("models", model, "versions")))
+
+    def parameters(self, model: str, version: int | str) -> Document:
+        """What a version learned, in the table's own names and units."""
+        return self._transport.call("GET", route("models", model, "versions", version, "parameters"))
+
+    def set_alias(self, model: str, alias: str, version: int, **conditions: Any) -> Document:
+        """Points an alias at a version, if conditions such as `max_error` and `expected_version` hold."""
+        body = plain({"version": version, **conditions})
+        return self._transport.call("PUT", route("models", model, "aliases", alias), json=body)
+
+    def delete_alias(self, model: str, alias: str) -> None:
+        """Removes an alias. Its version stays."""
+        self._transport.call("DELETE", route("models", model, "aliases", alias))
+
+    def alias_history(self, model: str, alias: str) -> Iterator[Document]:
+        """Where an alias has pointed and when, newest first."""
+        return self._items(route("models", model, "aliases", alias, "history"))
+
+    def export_version(self, model: str, version: int | str, path: str | PathLike[str]) -> Path:
+        """Saves a version as one file, which another server can import."""
+        return self._transport.save(route("models", model, "versions", version, "export"), Path(path).expanduser())
+
+    def import_version(self, model: str, file: File) -> Version:
+        """Stores an exported file as the model's next version."""
+        with opened(file) as content:
+            return Version(self._transport.call("POST", route("models", model, "imports"), content=content))
+
+    # Jobs
+
+    def submit(self, kind: Kind, /, *, idempotency_key: str | None = None, **request: Any) -> Job:
+        """Starts a job without waiting for it. `request` is the route's body, with `model` besides for training.
+
+        Every submission has an idempotency key. Give your own to make a rerun of your program find the same job.
+        """
+        if kind == "training" and "model" in request:
+            path = route("models", request.pop("model"), "versions")
+        elif kind in _STUDIES:
+            path = route(_STUDIES[kind])
+        else:
+            raise ValueError(f"The kind must be training, with a model, or one of {', '.join(_STUDIES)}.")
+        key = idempotency_key or str(uuid.uuid4())
+        headers = {"Idempotency-Key": key}
+        try:
+            return Job(self._transport.call("POST", path, json=plain(request), headers=headers, repeatable=True))
+        except NetworkError as error:
+            if error.code == "no_answer":
+                error.add_note(f"The job may have started. To find or start it, pass idempotency_key={key!r}.")
+            raise
+
+    def wait(self, job: str | Job, *, progress: bool | Watcher = True) -> Document:
+        """The job's result, once it has one, or else `JobError`. To interrupt this leaves the job running.
+
+        `progress` shows a bar in a terminal or a notebook. A function in its place is given the job as it advances.
+        """
+        try:
+            with watching(progress) as watcher:
+                ended = self._follow(_id(job), watcher)
+        except (KeyboardInterrupt, NetworkError) as error:
+            error.add_note(f"The job was not cancelled. Use wait({_id(job)!r}) or cancel({_id(job)!r}).")
+            raise
+        if ended.result is None:
+            raise JobError(ended)
+        return Version(ended.result) if ended.kind == "training" else ended.result
+
+    def _follow(self, job_id: str, watcher: Watcher | None) -> Job:
+        query = {"wait": self._poll_seconds if watcher is None else _WATCHED_POLL_SECONDS}
+        retries = self._transport.retries * _PATIENCE
+        while True:
+            next_poll = time.monotonic() + _WATCHED_POLL_SECONDS
+            job = Job(self._transport.call("GET", route("jobs", job_id), query=query, retries=retries))
+            if watcher is not None:
+                watcher(job)
+            if job.finished_at is not None:
+                return job
+            # A server that is shutting down answers at once, however long it was asked to wait.
+            time.sleep(max(0, next_poll - time.monotonic()))
+
+    def job(self, job: str | Job) -> Job:
+        """A job as it stands now."""
+        return Job(self._transport.call("GET", route("jobs", _id(job))))
+
+    def jobs(self, status: str | None = None) -> Iterator[Job]:
+        """Every job, or those with one status, newest first."""
+        return map(Job, self._items(route("jobs"), status=status))
+
+    def cancel(self, job: str | Job) -> Job:
+        """Stops a job. One that has already ended is returned as it is."""
+        return Job(self._transport.call("POST", route("jobs", _id(job), "cancel"), repeatable=True))

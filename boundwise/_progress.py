@@ -1,0 +1,34 @@
+"""The progress bar of a job."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from boundwise._documents import Job
+
+Watcher = Callable[[Job], object]
+
+
+def printable(text: object) -> str:
+    """Spells out whatever a terminal would obey rather than show."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+@contextmanager
+def watching(progress: bool | Watcher) -> Iterator[Watcher | None]:
+    """For `True`, a bar on standard error, provided that it is a terminal or a notebook."""
+    if not isinstance(progress, bool) or not progress:
+        yield progress or None
+        return
+    # Rich takes longer to import than the rest of the client, and programs that only predict never need it.
+    from rich import console  # noqa: PLC0415
+    from rich import progress as bars  # noqa: PLC0415
+
+    screen = console.Console(stderr=True)
+    if not (screen.is_interactive or screen.is_jupyter):
+        yield None
+        return
+    stage = bars.TextColumn("{task.description}", markup=False)
+    columns = bars.SpinnerColumn(), bars.BarColumn(30), bars.TaskProgressColumn(), bars.TimeElapsedColumn(), stage
+    with bars.Progress(*columns, console=screen, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda job: bar.update(task, completed=job.progress.fraction, description=printable(job.progress.stage))

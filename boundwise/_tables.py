@@ -1,0 +1,117 @@
+"""Turns the tables and values that callers have into request bodies. Frames are known by their methods alone."""
+
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, Protocol
+from uuid import UUID
+
+from boundwise._documents import Dataset
+
+
+class Frame(Protocol):
+    """A pandas or polars `DataFrame`."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+File = str | PathLike[str] | bytes
+Table = File | Frame | Mapping[str, Any] | Iterable[Any]
+
+_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+_PANDAS_MISSING = ("NAType", "NaTType")
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def _numpy_scalar(value: Any) -> Any:
+    """`item` would give times in nanoseconds as bare integers."""
+    unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(value.dtype.kind, "float64")
+    return (value.astype(unit) if value.dtype.kind in "Mmf" else value).item()
+
+
+def plain(value: Any) -> Any:
+    """The value as strict JSON can hold it. NaN is missing, and a `Dataset` stands for its id."""
+    if type(value) in _AS_THEY_ARE:
+        return value
+    if isinstance(value, float | Decimal):
+        # An infinity goes as text, so that the server can name its row and column.
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if type(value).__name__ in _PANDAS_MISSING:
+        return None
+    match value:
+        case Dataset():
+            return value.id
+        case Mapping():
+            return {str(name): plain(item) for name, item in value.items()}
+        case Enum():
+            return plain(value.value)
+        case str() | UUID():
+            return str(value)
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return value.total_seconds()
+    if getattr(value, "shape", None) == ():
+        return plain(_numpy_scalar(value))
+    if isinstance(value, PathLike) or hasattr(value, "columns"):
+        raise TypeError("A file or a frame cannot be sent here. Upload it, and pass the dataset that `upload` gives.")
+    if _is_array(value):
+        return [plain(item) for item in value]
+    raise TypeError(f"A value of type {type(value).__name__} cannot be sent. Convert it to a number or a string.")
+
+
+def as_rows(table: Any) -> dict[str, Any]:
+    """`{rows}` or `{columns, rows}`, from a frame, a mapping of columns, one record, or an iterable of rows."""
+    if hasattr(table, "itertuples"):
+        names, rows = table.columns, table.itertuples(index=False, name=None)
+    elif hasattr(table, "iter_rows"):
+        names, rows = table.columns, table.iter_rows()
+    elif isinstance(table, Mapping) and table and all(map(_is_array, table.values())):
+        if table.keys() in ({"rows"}, {"columns", "rows"}):
+            return dict(plain(table))
+        columns = [list(column) for column in table.values()]
+        if len(set(map(len, columns))) > 1:
+            raise ValueError("The table's columns differ in length.")
+        names, rows = table, zip(*columns, strict=True)
+    elif isinstance(table, Mapping):
+        return {"rows": [plain(table)]}
+    elif _is_array(table) and not isinstance(table, io.IOBase):
+        return {"rows": plain(table)}
+    else:
+        raise TypeError(f"A {type(table).__name__} is not a table. Give a path, bytes, records or a data frame.")
+    return {"columns": [str(name) for name in names], "rows": [list(map(plain, row)) for row in rows]}
+
+
+def _as_file(table: Any) -> bytes:
+    """Parquet is the quickest for both sides. JSON takes what it cannot, such as a column of mixed types."""
+    parquet = io.BytesIO()
+    if hasattr(table, "write_parquet"):
+        table.write_parquet(parquet)
+        return parquet.getvalue()
+    if hasattr(table, "to_parquet"):
+        with suppress(ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
+            table.rename(columns=str).to_parquet(parquet, index=False)
+            return parquet.getvalue()
+    document = as_rows(table)
+    return json.dumps(document if "columns" in document else document["rows"]).encode()
+
+
+@contextmanager
+def opened(table: Table) -> Iterator[IO[bytes]]:
+    """The table as a file that can be measured, and read again for a retry."""
+    if not isinstance(table, str | PathLike):
+        yield io.BytesIO(table if isinstance(table, bytes) else _as_file(table))
+        return
+    with Path(table).expanduser().open("rb") as file:
+        yield file if file.seekable() else io.BytesIO(file.read())
