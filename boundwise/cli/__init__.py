@@ -4,16 +4,17 @@ from typing import Annotated
 
 import typer
 
-from boundwise import __version__
-from boundwise.cli import server
+import boundwise
+from boundwise.cli import client, server
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(server.commands)
+app.add_typer(client.commands)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"boundwise {__version__}")
+        typer.echo(f"boundwise {boundwise.__version__}")
         raise typer.Exit
 
 

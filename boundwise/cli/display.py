@@ -1,0 +1,205 @@
+"""Answers as people read them. All text passes through `_text`, so none of it is taken for markup or escapes."""
+
+import json
+import math
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from boundwise._documents import Dataset, Document, Job, Model
+from boundwise._progress import printable
+from boundwise.cli.session import tell, tell_warnings
+
+_LEADERS = 10
+_UNLIMITED_WIDTH = 10_000
+_STATUS_STYLES = {"succeeded": "green", "failed": "red", "running": "yellow"}
+
+
+def _text(value: object, style: str = "") -> Text:
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, float):
+        value = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return Text("" if value is None else printable(value), style)
+
+
+def _console() -> Console:
+    """A pipe gets whole lines, for `grep`."""
+    console = Console()
+    return console if console.is_terminal else Console(width=_UNLIMITED_WIDTH)
+
+
+def line(text: str = "", style: str = "") -> None:
+    _console().print(_text(text, style))
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], wrapped: str = "") -> None:
+    """A heading that starts with `>` is of a column of figures. The column `wrapped` gives way on a narrow screen."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        name = heading.removeprefix(">")
+        justify: Any = "left" if name == heading else "right"
+        table.add_column(_text(name), justify=justify, no_wrap=name != wrapped, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    _console().print(table)
+
+
+def _spelled(name: str, value: object) -> str:
+    """As `--set` takes it."""
+    return f"{name}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
+
+
+def _local_time(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"
+
+
+def _span(low: object, high: object) -> str:
+    return f"{_text(low).plain} to {_text(high).plain}"
+
+
+def _values(column: Document) -> str:
+    if column.get("min") is not None:
+        return _span(*(f"{end:.10g}" if isinstance(end, float) else end for end in (column.min, column.max)))
+    commonest = [str(one.value) for one in column.get("commonest") or ()]
+    return ", ".join(commonest + ["…"] * (column.distinct > len(commonest)))
+
+
+def dataset(shown: Dataset) -> None:
+    line(f"{shown.name} ({shown.id}): {shown.rows:,} rows, {len(shown.columns):,} columns", "bold")
+    line()
+    rows = [(one.name, one.type, one.missing, one.distinct, _values(one)) for one in shown.columns]
+    _table(["column", "type", ">missing", ">distinct", "values"], rows, "values")
+    tell_warnings(shown.warnings)
+
+
+def _label(algorithm: Document, rivals: Sequence[Document]) -> str:
+    """The name, and the settings that tell it from others of that name."""
+    namesakes = [one for one in rivals if one.name == algorithm.name]
+    varied = [name for name, value in algorithm.items() if any(one.get(name) != value for one in namesakes)]
+    return " ".join([algorithm.name, *(_spelled(name, algorithm[name]) for name in varied)])
+
+
+def _leaderboard(cv: Document) -> None:
+    best, rivals = cv.candidates[cv.best], [one.algorithm for one in cv.candidates]
+
+    def rank(one: Document) -> tuple[bool, float]:
+        return one is not best, math.inf if one.mean is None else -one.mean if cv.higher_is_better else one.mean
+
+    def row(one: Document) -> list[Text]:
+        interval = _span(*map(_score, one.interval)) if one.interval else None
+        figures = ("failed", one.error.code) if one.error else (_score(one.mean), interval)
+        cells = "*" if one is best else "", _label(one.algorithm, rivals), *figures, _score(one.train_mean)
+        return [_text(cell, "bold" if one is best else "") for cell in cells]
+
+    line(f"Cross-validation on the training rows, {cv.folds:,} folds:")
+    leaders = sorted(cv.candidates, key=rank)[:_LEADERS]
+    _table(["", "candidate", f">{cv.metric}", ">95% interval", ">on train"], map(row, leaders), "candidate")
+    if len(rivals) > _LEADERS:
+        line(f"and {len(rivals) - _LEADERS:,} more, which --json shows", "dim")
+    line()
+
+
+def _score(value: float | None) -> str:
+    """Scores near one keep their zeros, so that a column of them lines up."""
+    return f"{value:.3f}" if value is not None and 0.1 <= abs(value) < 10 else _text(value).plain
+
+
+def _outcome(part: Document, prefix: str = "") -> None:
+    """The metrics and the certificate of a version, or of one of its targets."""
+    side = "train" if part.metrics.holdout is None else "holdout"
+    headline = ("accuracy", "roc_auc", "rmse", "r2", "log_likelihood", "silhouette", "reconstruction_error")
+    figures = [f"{name} {_score(value)}" for name in headline if (value := part.metrics[side].get(name)) is not None]
+    if figures:
+        line(f"{prefix}On the {'training rows' if side == 'train' else side}: {', '.join(figures)}.")
+    if part.certificate is not None:
+        line(prefix + part.certificate.statement, "bold green" if part.certificate.kind == "guarantee" else "bold")
+    elif part.task in ("classification", "regression"):
+        line(f"{prefix}It has no holdout, and so no certificate.", "bold")
+
+
+def version(shown: Document) -> None:
+    tell_warnings(shown.warnings)
+    if shown.cv is not None:
+        _leaderboard(shown.cv)
+    label = _label(shown.algorithm, [one.algorithm for one in shown.cv.candidates] if shown.cv else [])
+    held_out = f", {shown.rows.holdout:,} held out" if shown.rows.holdout else ""
+    line(f"{shown.model} version {shown.version}: {label}, fitted on {shown.rows.train:,} rows{held_out}.")
+    for name, part in (shown.get("targets") or {None: shown}).items():
+        _outcome(part, "" if name is None else f"{name}: ")
+
+
+def versions(listed: Sequence[Document], aliases: Mapping[str, int]) -> None:
+    def row(one: Document) -> Sequence[object]:
+        names = ", ".join(alias for alias, number in aliases.items() if number == one.version)
+        statement = one.certificate and one.certificate.get("statement", "One for each target.")
+        return one.version, names, one.algorithm.name, statement, _local_time(one.created_at)
+
+    _table([">version", "aliases", "algorithm", "certificate", "created"], map(row, listed), "certificate")
+
+
+def models(listed: Sequence[Model]) -> None:
+    if not listed:
+        tell("There are no models yet. `boundwise train` makes one.")
+        return
+    rows = [
+        (one.name, one.latest_version, " ".join(map(_spelled, one.aliases, one.aliases.values()))) for one in listed
+    ]
+    _table(["model", ">latest", "aliases"], rows, "aliases")
+
+
+def _status(one: Job) -> Text:
+    share = f" {one.progress.fraction:.0%}" if one.status == "running" else ""
+    return _text(one.status + share, _STATUS_STYLES.get(one.status, ""))
+
+
+def jobs(listed: Sequence[Job]) -> None:
+    if not listed:
+        tell("There are no such jobs.")
+        return
+    rows = [(one.id, one.kind, _status(one), _local_time(one.created_at)) for one in listed]
+    _table(["job", "kind", "status", "created"], rows, "kind")
+
+
+def job(shown: Job) -> None:
+    _console().print(_text(f"{shown.id} ({shown.kind}):"), _status(shown))
+    if shown.error is not None:
+        line(f"{shown.error.detail} [{shown.error.code}]")
+    elif shown.result is None:
+        if shown.status == "running":
+            line(shown.progress.stage)
+    elif shown.kind == "training":
+        version(shown.result)
+    elif shown.kind == "cross_validation":
+        tell_warnings(shown.result.warnings)
+        _leaderboard(shown.result)
+    else:
+        _console().print_json(data=shown.result, ensure_ascii=True)
+
+
+def bounds(listed: Sequence[Document]) -> None:
+    _table(["bound", "summary"], [(one.name, one.summary) for one in listed], "summary")
+
+
+def bound(shown: Document) -> None:
+    line(shown.summary, "bold")
+    line(shown.formula)
+    for condition in shown.conditions:
+        line(f"- {condition}")
+    example = shlex.join(_spelled(name, value) for name, value in shown.example.items())
+    line(f"For example: boundwise bound {shown.name} {example}")
+
+
+def solution(shown: Document) -> None:
+    tell_warnings(shown.warnings)
+    if unknown := shown.get("solved_for"):
+        line(f"{unknown} = {shown[unknown]}")
+    line(shown.statement, "bold")
+    for assumption in shown.assumptions:
+        line(f"- {assumption}", "dim")

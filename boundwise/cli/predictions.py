@@ -1,0 +1,151 @@
+"""Predicts a file, in one request or else as a batch, and writes the same table either way."""
+
+import csv
+import io
+import json
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from boundwise._client import Client
+from boundwise._documents import Dataset, Document
+from boundwise._errors import ApiError, BoundwiseError
+from boundwise._progress import printable
+from boundwise._transport import route
+from boundwise.cli import session
+
+# What the prediction routes read. Other formats need the upload's readers.
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_PAGE_CELLS = 1_000_000
+_PAGE_ROWS = 10_000
+# The rule of the server's own CSV downloads.
+_FORMULA = re.compile(r"(?![+-][0-9]+(\.[0-9]+)?\Z)[=+\-@\t\r]")
+
+Column = tuple[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    model: str
+    version: int
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+    warnings: Sequence[Document]
+
+
+def _spread(stem: str, labels: Iterable[Any], rows: Sequence[Sequence[Any]]) -> Iterator[Column]:
+    names = (f"{stem}_{label if isinstance(label, str) else json.dumps(label)}" for label in labels)
+    return zip(names, zip(*rows, strict=True), strict=True)
+
+
+def _columns(answer: Document, schema: Document) -> Iterator[Column]:
+    """An answer as the columns that a batch prediction would add."""
+    match answer.task:
+        case "multi_target":
+            for target, part in answer.targets.items():
+                yield from ((f"{target}_{name}", values) for name, values in _columns(part, schema.targets[target]))
+        case "reduction":
+            yield from _spread("component", range(1, len(answer.predictions[0]) + 1), answer.predictions)
+        case "density":
+            yield from (("log_density", answer.predictions), ("density", answer.densities))
+        case task:
+            yield "cluster" if task == "clustering" else "prediction", answer.predictions
+    if "probabilities" in answer:
+        yield from _spread("probability", answer.classes, answer.probabilities)
+    if "intervals" in answer:
+        yield from _spread("prediction", ("low", "high"), answer.intervals)
+    if "sets" in answer:
+        members = [[label in one for label in schema.classes] for one in answer.sets]
+        yield from _spread("in_set", schema.classes, members)
+
+
+def _at_once(client: Client, model: str, version: str | None, file: Path | bytes, options: dict[str, Any]) -> Sheet:
+    answer = client.predict(model, file, version=version, **options)
+    schema = client.request("GET", route("models", model, "versions", answer.version, "schema"))
+    names, columns = zip(*_columns(answer, schema), strict=True)
+    return Sheet(model, answer.version, names, zip(*columns, strict=True), answer.warnings)
+
+
+def _discard(client: Client, dataset_id: str) -> None:
+    try:
+        client.request("DELETE", route("datasets", dataset_id))
+    except BoundwiseError as error:
+        session.tell(f"warning: The temporary dataset {dataset_id} is still on the server. {error}")
+
+
+def _rows(client: Client, dataset: Dataset, columns: Sequence[str]) -> Iterator[list[Any]]:
+    place = {column.name: index for index, column in enumerate(dataset.columns)}
+    places, size = [place[name] for name in columns], min(_PAGE_ROWS, _PAGE_CELLS // len(place) + 1)
+    for offset in range(0, dataset.rows, size):
+        page = client.request("GET", route("datasets", dataset.id, "rows"), offset=offset, limit=size)
+        yield from ([row[index] for index in places] for row in page.rows)
+
+
+def _is_text(file: Path | bytes) -> bool:
+    return isinstance(file, bytes) or file.suffix.lower() in _TEXT_SUFFIXES
+
+
+@contextmanager
+def of(
+    client: Client, model: str, version: str | None, file: Path | bytes, with_inputs: bool, options: dict[str, Any]
+) -> Iterator[Sheet]:
+    """A batch's two datasets last until the block ends."""
+    if _is_text(file) and not with_inputs:
+        try:
+            sheet = _at_once(client, model, version, file, options)
+        except ApiError as error:
+            if error.status != 413:
+                raise
+            session.tell("The file is too large for one request, so it goes through a batch prediction.")
+        else:
+            yield sheet
+            return
+    chosen = client.version(model, version or client.model(model).aliases.get("production", "latest"))
+    reading: dict[str, Any] = {"header": True} if _is_text(file) else {}
+    # The training dataset has the rules to read by, but may have been deleted.
+    with suppress(ApiError):
+        reading["like"] = client.dataset(chosen.dataset)
+    with ExitStack() as cleanup:
+        inputs = client.upload(file, f"predict-{secrets.token_hex(4)}", **reading)
+        cleanup.callback(_discard, client, inputs.id)
+        request = {"model": model, "version": chosen.version, "dataset": inputs, **options}
+        result = session.wait(client, session.submit(client, "batch_prediction", request), owned=True)
+        cleanup.callback(_discard, client, result.dataset)
+        outputs = client.dataset(result.dataset)
+        columns = [column.name for column in outputs.columns] if with_inputs else result.columns
+        yield Sheet(model, chosen.version, columns, _rows(client, outputs, columns), result.warnings)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return "" if value is None else str(value).removesuffix(".0")
+
+
+def _write_csv(sheet: Sheet, text: IO[str], for_terminal: bool) -> None:
+    writer = csv.writer(text, lineterminator="\n")
+    for row in chain([sheet.columns], sheet.rows):
+        writer.writerow([printable(_cell(value)) for value in row] if for_terminal else map(_cell, row))
+
+
+def write(sheet: Sheet, output: Path | None, as_json: bool) -> None:
+    """Writes nothing until every row has arrived, so that half an answer is never taken for the whole."""
+    with io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="") as text:
+        if as_json:
+            text.write(json.dumps({**vars(sheet), "rows": list(sheet.rows)}) + "\n")
+        else:
+            _write_csv(sheet, text, for_terminal=output is None and sys.stdout.isatty())
+        text.seek(0)
+        with nullcontext(sys.stdout.buffer) if output is None else output.open("wb") as file:
+            shutil.copyfileobj(text.buffer, file)
+            file.flush()

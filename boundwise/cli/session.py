@@ -1,0 +1,110 @@
+"""What the client commands share: the connection, the exit codes, and what Ctrl-C does to a job."""
+
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import typer
+
+import boundwise
+from boundwise._documents import Document, Job
+from boundwise._errors import ApiError, BoundwiseError, NetworkError
+from boundwise._progress import printable
+
+if TYPE_CHECKING:
+    from boundwise._client import Client, Kind
+
+T = TypeVar("T")
+
+FAILED, NO_SERVER, INTERRUPTED = 1, 3, 130
+
+
+def tell(message: str) -> None:
+    """Everything but the result goes to standard error, so that the result can be piped."""
+    text = printable(message)
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns
+        text = textwrap.fill(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    typer.echo(text, err=True)
+
+
+def tell_warnings(warnings: Iterable[Document]) -> None:
+    for line in dict.fromkeys(f"warning: {one.message} [{one.code}]" for one in warnings):
+        tell(line)
+
+
+def stop(message: str, code: int = FAILED) -> NoReturn:
+    tell(f"boundwise: {message}")
+    raise typer.Exit(code)
+
+
+def emit(answer: T, as_json: bool, show: Callable[[T], None]) -> None:
+    if as_json:
+        typer.echo(json.dumps(answer, indent=2))
+    else:
+        show(answer)
+
+
+def source(path: Path) -> Path | bytes:
+    """The file, or the content of what can be read only once: a pipe, or `-` for standard input."""
+    if str(path) == "-":
+        return sys.stdin.buffer.read()
+    return path if path.is_file() else path.read_bytes()
+
+
+@contextmanager
+def connected(url: str | None) -> Iterator["Client"]:
+    """Gives a client, and reports what goes wrong in one line and an exit code."""
+    try:
+        with boundwise.Client(url) as client:
+            yield client
+    except NetworkError as error:
+        stop(error.detail.replace("set BOUNDWISE_URL to", "set --url or BOUNDWISE_URL to"), NO_SERVER)
+    except ApiError as error:
+        stop(f"{error} The key is read from BOUNDWISE_KEY." if error.status == 401 else str(error))
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Typer ends quietly.
+        raise
+    except OSError as error:
+        stop(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except (BoundwiseError, ValueError) as error:
+        stop(str(error))
+    except KeyboardInterrupt:
+        stop("Interrupted.", INTERRUPTED)
+
+
+def submit(client: "Client", kind: "Kind", request: dict[str, Any]) -> Job:
+    try:
+        return client.submit(kind, **request)
+    except NetworkError as error:
+        if error.code == "unreachable":
+            raise
+        stop(f"{error.detail} `boundwise jobs` shows if it took the job.", NO_SERVER)
+    except KeyboardInterrupt:
+        stop("Interrupted before the server answered. `boundwise jobs` shows if it took the job.", INTERRUPTED)
+
+
+def wait(client: "Client", job: Job, *, owned: bool) -> Document:
+    """The job's result. Ctrl-C cancels a job that this command started, and leaves any other running."""
+    resume = f"`boundwise jobs {job.id} --wait` follows it."
+    try:
+        return client.wait(job)
+    except NetworkError:
+        stop(f"{client.url} stopped answering. The job is stored; when the server is back, {resume}", NO_SERVER)
+    except KeyboardInterrupt:
+        stop(_cancel(client, job) if owned else f"Interrupted. The job goes on; {resume}", INTERRUPTED)
+
+
+def _cancel(client: "Client", job: Job) -> str:
+    try:
+        status = client.cancel(job).status
+    except (BoundwiseError, KeyboardInterrupt):
+        return f"Interrupted, but the job may still be running. `boundwise jobs {job.id} --cancel` stops it."
+    if status == "cancelled":
+        return f"Interrupted. Job {job.id} was cancelled."
+    return f"Interrupted, but the job had already {status}. `boundwise jobs {job.id}` shows it."
