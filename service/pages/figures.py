@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from algorithms.schema import Json
-from service.pages.wording import heading, shown
+from service.pages.wording import heading, label, number
 
 
 @dataclass(frozen=True)
@@ -84,4 +84,8 @@ def bars(values: Sequence[float]) -> list[Bar]:
 
 def plain_values(document: Json) -> list[Row]:
     """A row for each of a document's numbers and words."""
-    return [[heading(key), shown(value)] for key, value in document.items() if isinstance(value, int | float | str)]
+    return [
+        [heading(key), label(value) if isinstance(value, str | bool) else number(value)]
+        for key, value in document.items()
+        if isinstance(value, int | float | str)
+    ]

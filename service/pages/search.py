@@ -49,6 +49,14 @@ class Sweep:
         return plots.line(self.values, [one[key] for one in self.candidates], stroke, dotted=len(self.candidates) < 40)
 
 
+def _interval(cv: Json, candidate: Json) -> tuple[float, float]:
+    """As far as the metric can go: all but the log likelihood are best at 0 or at 1."""
+    low, high = candidate["interval"] or [candidate["mean"]] * 2
+    if not cv["higher_is_better"]:
+        return max(low, 0), high
+    return low, high if cv["metric"] == "log_likelihood" else min(high, 1)
+
+
 def leaderboard(cv: Json) -> Figure:
     candidates, sign = cv["candidates"], -1 if cv["higher_is_better"] else 1
 
@@ -57,7 +65,7 @@ def leaderboard(cv: Json) -> Figure:
         return at != cv["best"], mean is None, sign * (mean or 0)
 
     kept, names = sorted(range(len(candidates)), key=rank)[:CANDIDATES], names_of(candidates)
-    spans = {at: one["interval"] or [one["mean"]] * 2 for at in kept if (one := candidates[at])["mean"] is not None}
+    spans = {at: _interval(cv, candidates[at]) for at in kept if candidates[at]["mean"] is not None}
     ruler, rows = Ruler.over(end for span in spans.values() for end in span), list[Row]()
     for at in kept:
         one, name, is_best = candidates[at], names[at], at == cv["best"]
@@ -70,9 +78,11 @@ def leaderboard(cv: Json) -> Figure:
             [
                 name,
                 Bar(ruler.at(low), ruler.at(high), ruler.at(one["mean"]), tone="accent" if is_best else "quiet"),
-                Cell(number(one["mean"]), f"± {high / 2 - low / 2:.2g}" if one["interval"] else ""),
+                Cell(
+                    number(one["mean"]), f"± {number(one['mean'] - one['interval'][0], 2)}" if one["interval"] else ""
+                ),
                 number(one["train_mean"]),
-                "best" if is_best else ABSENT if one["p_value_vs_best"] is None else f"{one['p_value_vs_best']:.2g}",
+                "best" if is_best else number(one["p_value_vs_best"], 2),
             ]
         )
     repeats = f", repeated {cv['repeats']} times" if cv["repeats"] > 1 else ""
@@ -83,11 +93,12 @@ def leaderboard(cv: Json) -> Figure:
     )
     if cv["nested"]:
         caption += f" Nested cross-validation puts the whole search at {number(cv['nested']['mean'])}."
+    columns = ["", "", heading(cv["metric"]), "In training", *(["p against best"] if len(candidates) > 1 else [])]
     return Figure(
         "Leaderboard",
         caption + cut(CANDIDATES, len(candidates), "candidates", "best"),
-        columns=["", "", heading(cv["metric"]), "In training", "p against best"],
-        rows=rows,
+        columns=columns,
+        rows=[row[: len(columns)] for row in rows],
         wide=True,
     )
 
@@ -95,7 +106,9 @@ def leaderboard(cv: Json) -> Figure:
 def of_search(cv: Json) -> Iterator[Figure]:
     yield leaderboard(cv)
     if sweep := Sweep.find(cv["candidates"]):
-        lows, highs = zip(*(one["interval"] or (None, None) for one in sweep.candidates), strict=True)
+        lows, highs = zip(
+            *(_interval(cv, one) if one["interval"] else (None, None) for one in sweep.candidates), strict=True
+        )
         layers = sweep.line("train_mean", plots.CONTRARY), sweep.line("mean", plots.ACCENT)
         yield Figure(
             f"Along {sweep.setting}",

@@ -1,18 +1,21 @@
 """A study's report: curves where it has them, and tables otherwise. It is made in a child process."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
 from algorithms.schema import Json
 from service.pages import plots, quality, search
 from service.pages.commands import Caller
-from service.pages.figures import Bar, Cell, Figure, Row, Ruler, Section, plain_values
+from service.pages.figures import Bar, Cell, Figure, Row, Ruler, Section, bars, plain_values
 from service.pages.rendering import render
-from service.pages.wording import ABSENT, count, cut, heading, label, number, shown
+from service.pages.version_report import TARGETS
+from service.pages.wording import count, cut, heading, label, number
 
 _ROWS = 30
 _LOSSES = {"squared": "Squared error", "zero_one": "Error"}
 _PARTS = {"expected_loss": plots.INK, "bias_and_noise": plots.ACCENT, "variance": plots.CONTRARY}
-_SHOWN_ELSEWHERE = ("certificate", "warnings", "statement")
+_SHOWN_ELSEWHERE = ("kind", "statement", "best", "higher_is_better", "importance_metric")
 
 
 def _cross_validation(result: Json) -> Iterator[Figure]:
@@ -79,50 +82,66 @@ def _bias_variance(result: Json) -> Iterator[Figure]:
     )
 
 
-def _records(title: str, records: list[Json]) -> Figure:
-    keys = [key for key, value in records[0].items() if not isinstance(value, dict)]
-    rows = [[shown(record.get(key, ABSENT)) for key in keys] for record in records[:_ROWS]]
-    columns = [heading(key) for key in keys]
-    return Figure(title, cut(_ROWS, len(records), "rows"), columns=columns, rows=rows, wide=len(keys) > 4)
+def _importances(part: Json) -> Figure:
+    kept = part["importances"][:_ROWS]
+    drawn = zip(kept, bars([one["mean"] or 0 for one in kept]), strict=True)
+    return Figure(
+        "Importances",
+        f"How much worse {part['importance_metric']} gets when an input is shuffled, ± a standard deviation."
+        + cut(_ROWS, len(part["importances"]), "inputs", "most important"),
+        rows=[
+            [label(one["column"]), bar, Cell(number(one["mean"]), f"± {number(one['std'], 2)}")] for one, bar in drawn
+        ],
+    )
 
 
-def _tables(result: Json) -> Iterator[Figure]:
-    """Any result, by the shapes of its fields."""
-    fields = {key: value for key, value in result.items() if key not in _SHOWN_ELSEWHERE}
-    yield Figure("Summary", rows=plain_values(fields))
-    for key, value in fields.items():
-        match key, value:
-            case "metrics", dict():
-                yield quality.metrics_table({"": value})
-                if "confusion" in value:
-                    yield quality.confusion(value, "the rows")
-                    yield quality.by_class(value, result.get("certificate"))
-            case "metrics", [first, second]:
-                yield quality.metrics_table({"First model": first, "Second model": second})
-            case _, [dict(), *_]:
-                yield _records(heading(key), value)
-            case _, dict() | list():
-                pairs = list(value.items() if isinstance(value, dict) else enumerate(value, 1))
-                rows = [[label(name), shown(item)] for name, item in pairs[:_ROWS]]
-                yield Figure(heading(key), cut(_ROWS, len(pairs), "rows"), rows=rows)
+def _evaluation(part: Json) -> Iterator[Figure]:
+    """`part` is a result or, where it has several targets, one of those."""
+    if metrics := part["metrics"]:
+        yield quality.metrics_table({"On these rows": metrics})
+        if "confusion" in metrics:
+            yield quality.confusion(metrics, "the rows")
+            yield quality.by_class(metrics, part["certificate"])
+    if part["importances"]:
+        yield _importances(part)
+
+
+def _comparison(result: Json) -> Iterator[Figure]:
+    names = [f"{one['model']}, version {one['version']}" for one in result["models"]]
+    table = quality.metrics_table(dict(zip(names, result["metrics"], strict=True)))
+    yield replace(table, rows=[*table.rows, ["Rows won", *map(number, result["wins"][: len(table.columns) - 1])]])
+
+
+def _new_columns(result: Json) -> Iterator[Figure]:
+    names = result["columns"]
+    yield Figure("Columns added", cut(_ROWS, len(names), "columns"), rows=[[label(name)] for name in names[:_ROWS]])
 
 
 _STUDIES: dict[str, tuple[str, Callable[[Json], Iterable[Figure]]]] = {
     "cross_validation": ("Cross-validation", _cross_validation),
     "learning_curve": ("Learning curve", _learning_curve),
     "bias_variance": ("Bias and variance", _bias_variance),
+    "evaluation": ("Evaluation", _evaluation),
+    "comparison": ("Comparison", _comparison),
+    "batch_prediction": ("Batch prediction", _new_columns),
 }
 
 
 def render_study(job: Json, caller: Caller) -> str:
-    result = job["result"]
-    title, draw = _STUDIES.get(job["kind"], (heading(job["kind"]), _tables))
-    certificate = result.get("certificate")
+    result, targets = job["result"], job["result"].get("targets") or {}
+    # A kind without pictures of its own still gets the summary.
+    title, draw = _STUDIES.get(job["kind"], (heading(job["kind"]), lambda _: ()))
+    summary = plain_values({key: value for key, value in result.items() if key not in _SHOWN_ELSEWHERE})
+    parts = dict(islice(targets.items(), TARGETS))
     return render(
         "study.html",
         root=caller.url,
         title=title,
         job=job,
-        certificates=certificate.get("targets", {"": certificate}) if certificate else {},
-        sections=[Section("Results", list(draw(result)))],
+        parts=parts or {"": result},
+        more_targets=cut(TARGETS, len(targets), "targets"),
+        sections=[
+            Section("Results", [*draw(result), Figure("Summary", rows=summary)]),
+            *(Section(f"Results for {label(name)}", list(draw(part))) for name, part in parts.items()),
+        ],
     )

@@ -11,7 +11,7 @@ from service.pages.pictures.learned import Learned
 from service.pages.rendering import render
 from service.pages.wording import cut, label
 
-_TARGETS = 6
+TARGETS = 6
 
 
 def _sections(version: Json, bundle: Bundle, parts: dict[str, Json]) -> Iterator[Section]:
@@ -34,13 +34,13 @@ def _settings(version: Json) -> dict[str, str]:
 def render_version(version: Json, model_file: Path, typical: dict[str, Label], caller: commands.Caller) -> str:
     bundle = Bundle.loads(model_file.read_bytes())
     names = [target.name for target in bundle.pipeline.layout.targets]
-    parts = {name: version["targets"][name] if version["targets"] else version for name in names[:_TARGETS]}
+    parts = {name: version["targets"][name] if version["targets"] else version for name in names[:TARGETS]}
     return render(
         "version.html",
         root=caller.url,
         version=version,
         parts=parts,
-        more_targets=cut(_TARGETS, len(names), "targets"),
+        more_targets=cut(TARGETS, len(names), "targets"),
         sections=list(_sections(version, bundle, parts)),
         settings=_settings(version),
         command=commands.prediction(version, typical, caller),

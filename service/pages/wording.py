@@ -29,13 +29,13 @@ def label(value: object, most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def number(value: float | None) -> str:
-    """Whole numbers in full; others to four digits, or to the unit if they have more."""
+def number(value: float | None, digits: int = 4) -> str:
+    """Whole numbers in full; others to so many digits, or to the unit if they have more."""
     if value is None or not math.isfinite(value):
         return ABSENT
-    if isinstance(value, int) or 1000 <= abs(value) < 1e9:
+    if isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{round(value):,}".replace("-", "−")
-    return f"{value + 0.0:.4g}".replace("-", "−")
+    return f"{value:#.{digits}g}".removesuffix(".").replace("-", "−") if value else "0"
 
 
 def margin(half_width: float | None) -> str:
@@ -43,13 +43,6 @@ def margin(half_width: float | None) -> str:
     if half_width is None:
         return ABSENT
     return f"± {float(Context(prec=3, rounding=ROUND_CEILING).plus(Decimal(str(half_width)))):,.12g}"
-
-
-def shown(value: object) -> str:
-    """Any value of a JSON document."""
-    if value is None:
-        return ABSENT
-    return number(value) if isinstance(value, int | float) and not isinstance(value, bool) else label(value, 300)
 
 
 def heading(key: str) -> str:

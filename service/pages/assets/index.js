@@ -35,7 +35,8 @@ async function get(path) {
   const response = await fetch(root + path, { headers });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(problem.detail ?? `The server answered ${response.status}.`), { status: response.status });
+  const { status } = response;
+  throw Object.assign(new Error(problem.detail ?? `The server answered ${status}.`), { status });
 }
 
 const getJson = async (path) => (await get(path)).json();
@@ -45,7 +46,7 @@ async function modelRow({ name, latest_version: latest, aliases }) {
   if (!versions.has(path)) {
     const { task, algorithm, certificate } = await getJson(path);
     const statement = certificate ? (certificate.statement ?? "Each target has a certificate.") : "No certificate.";
-    versions.set(path, [`${words(task)} by ${algorithm.name}, version ${latest}`, statement]);
+    versions.set(path, [`Version ${latest}: ${algorithm.name}, ${task.replace("_", "-")}`, statement]);
   }
   const [summary, statement] = versions.get(path);
   const links = Object.entries(aliases).map(([alias, number]) =>
@@ -67,7 +68,8 @@ function datasetRow({ id, name, rows, columns, created_at: created }) {
   const names = columns.slice(0, 8).map((column) => column.name.slice(0, 40));
   const title = key() ? name : element("a", { href: `${root}/v1/datasets/${id}` }, name);
   const listed = note(names.join(", ") + (columns.length > names.length ? ", …" : ""));
-  return [cell(title, note(id)), cell(rows.toLocaleString()), cell(columns.length.toLocaleString(), listed), cell(moment(created))];
+  const size = `${rows.toLocaleString()} × ${columns.length.toLocaleString()}`;
+  return [cell(title, note(id)), cell(size, listed), cell(moment(created))];
 }
 
 async function fill(name, page, row) {
@@ -95,7 +97,9 @@ async function loadOverview() {
   const [models, jobs, datasets, running] = await Promise.all([...lists, "/v1/jobs?status=running"].map(getJson));
   // A long job stays in view however many have followed it.
   jobs.items.unshift(...running.items.filter((job) => !jobs.items.some((listed) => listed.id === job.id)));
-  await Promise.all([fill("models", models, modelRow), fill("jobs", jobs, jobRow), fill("datasets", datasets, datasetRow)]);
+  await fill("models", models, modelRow);
+  await fill("jobs", jobs, jobRow);
+  await fill("datasets", datasets, datasetRow);
   if (find("#start pre").textContent !== firstCommands()) find("#start pre").textContent = firstCommands();
   find("#start").hidden = models.items.length > 0;
   return jobs.items.some((job) => ["queued", "running"].includes(job.status));

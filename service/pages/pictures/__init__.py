@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from algorithms.schema import Json
 from service.pages.figures import Figure, plain_values
 from service.pages.pictures import clusters, densities, features, fitting, projections, trees
 from service.pages.pictures.learned import Learned
@@ -34,14 +35,19 @@ _BY_KEYS: dict[tuple[str, ...], Picture] = {
 }
 
 
+def _numbers(parameters: Json) -> Json:
+    # A class may be a number too; and beside the metric of that name, which is a mean, the total must say what it is.
+    return {
+        "total_log_likelihood" if key == "log_likelihood" else key: value
+        for key, value in parameters.items()
+        if type(value) in (int, float) and key not in ("class", "against")
+    }
+
+
 def of_model(learned: Learned) -> Iterator[Figure]:
     if picture := _BY_TASK.get(learned.layout.task):
         yield from picture(learned)
     for keys, picture in _BY_KEYS.items():
         if all(learned.parameters.get(key) for key in keys):
             yield from picture(learned)
-    numbers = {key: value for key, value in learned.parameters.items() if type(value) in (int, float)}
-    # With two classes, the one pair's fields are repeated at the top, and its class may be a number.
-    yield Figure(
-        "Fitted values", rows=plain_values({k: v for k, v in numbers.items() if k not in ("class", "against")})
-    )
+    yield Figure("Fitted values", rows=plain_values(_numbers(learned.parameters)))

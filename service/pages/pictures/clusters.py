@@ -24,8 +24,8 @@ def rows(learned: Learned) -> Iterator[Figure]:
         "Clusters",
         f"{len(x):,} training rows.",
         plots.draw(
-            plots.axis(series.x_name),
-            plots.axis(series.y_name) if series.y_name else plots.axis("Cluster", whole=True),
+            learned.axis(series.x_name),
+            learned.axis(series.y_name) if series.y_name else plots.axis("Cluster", whole=True),
             plots.dots(x, y if series.y_name else clusters, [plots.color(index) for index in clusters]),
         ),
         legend + ([("Others", plots.FAINT)] if max(clusters) >= _CLUSTERS else []),

@@ -22,10 +22,10 @@ _GRID = 200
 _SHADES = ("#d9b36a", "#8fb98b", "#3f9c9c", "#1f6091", "#16294d")
 
 
-def _curve(name: str, x: Floats, densities: Floats, caption: str, *more: Json) -> Figure:
+def _curve(learned: Learned, name: str, x: Floats, densities: Floats, caption: str, *more: Json) -> Figure:
     along, heights = x.tolist(), densities.tolist()
     layers = plots.band(along, heights, [0] * len(x)), plots.line(along, heights)
-    axes = plots.axis(name, nice=False), plots.axis("Density", zero=True)
+    axes = learned.axis(name, nice=False), plots.axis("Density", zero=True)
     return Figure(f"Density of {label(name)}", caption, plots.draw(*axes, *layers, *more))
 
 
@@ -39,7 +39,9 @@ def rows(learned: Learned) -> Iterator[Figure]:
             "Density at the rows",
             f"{len(x):,} training rows, in fifths by the density that the model gives them.",
             plots.draw(
-                plots.axis(series.x_name), plots.axis(series.y_name), plots.dots(x, y, [_SHADES[at] for at in fifths])
+                learned.axis(series.x_name),
+                learned.axis(series.y_name),
+                plots.dots(x, y, [_SHADES[at] for at in fifths]),
             ),
             list(zip(["Sparsest", "", "", "", "Densest"], _SHADES, strict=True)),
         )
@@ -51,7 +53,7 @@ def rows(learned: Learned) -> Iterator[Figure]:
             densities = np.exp(log_densities)
         mark = {"type": "tick", "orient": "vertical", "color": plots.INK, "opacity": 0.3, "size": 8, "yOffset": -4}
         rug = plots.layer(mark, x=x, y=y)
-        yield _curve(series.x_name, grid, densities, f"The ticks are {len(x):,} training rows.", rug)
+        yield _curve(learned, series.x_name, grid, densities, f"The ticks are {len(x):,} training rows.", rug)
 
 
 def histograms(learned: Learned) -> Iterator[Figure]:
@@ -69,7 +71,7 @@ def histograms(learned: Learned) -> Iterator[Figure]:
             f"Density of {label(name)}",
             caption + cut(_COLUMNS, len(by_column), "columns"),
             plots.draw(
-                plots.axis(name, nice=False),
+                learned.axis(name, nice=False),
                 plots.axis("Density"),
                 plots.columns(edges[:-1].tolist(), edges[1:].tolist(), heights.tolist()),
             ),
@@ -99,16 +101,20 @@ def _poisson(name: str, rate: float, caption: str) -> Figure:
 
 def distributions(learned: Learned) -> Iterator[Figure]:
     estimates = learned.parameters["estimates"]
-    remark = cut(_COLUMNS, len(estimates), "columns")
-    for name, estimate in list(estimates.items())[:_COLUMNS]:
+    for place, (name, estimate) in enumerate(list(estimates.items())[:_COLUMNS], 1):
+        remark = cut(_COLUMNS, len(estimates), "columns") if place == _COLUMNS else ""
         match estimate:
             case {"family": "gaussian", "mean": mean, "variance": variance}:
                 z, spread = np.linspace(-4, 4, _GRID), math.sqrt(variance)
                 caption = f"Gaussian, with mean {number(mean)} and standard deviation {number(spread)}.{remark}"
-                yield _curve(name, mean + spread * z, np.exp(-(z**2) / 2) / (spread * math.sqrt(math.tau)), caption)
+                yield _curve(
+                    learned, name, mean + spread * z, np.exp(-(z**2) / 2) / (spread * math.sqrt(math.tau)), caption
+                )
             case {"family": "exponential", "rate": rate}:
                 z = np.linspace(0, 6, _GRID)
-                yield _curve(name, z / rate, rate * np.exp(-z), f"Exponential, with rate {number(rate)}.{remark}")
+                yield _curve(
+                    learned, name, z / rate, rate * np.exp(-z), f"Exponential, with rate {number(rate)}.{remark}"
+                )
             case {"family": "poisson", "rate": rate}:
                 yield _poisson(name, rate, f"Poisson, with rate {number(rate)}.{remark}")
             case {"p": chance, "success": success}:

@@ -22,7 +22,7 @@ def _one_score(title: str, entries: Sequence[Json], scales: dict[str, float], re
 
     def value(entry: Json) -> Cell:
         error = entry["standard_error"]
-        return Cell(number(entry["value"]), "" if error is None else f"± {number(error)}")
+        return Cell(number(entry["value"]), "" if error is None else f"± {number(error, 2)}")
 
     intercept, slopes = (entries[:1], entries[1:]) if entries[0]["feature"] == INTERCEPT else ([], entries)
     kept = heapq.nlargest(FEATURES, slopes, key=lambda entry: abs(effect(entry)))
@@ -63,7 +63,7 @@ _Likelihood = tuple[float, str, list[str | Cell]]
 
 def _normal(name: str, means: Sequence[float], variances: Sequence[float]) -> _Likelihood:
     spreads = [math.sqrt(variance) for variance in variances]
-    cells: list[str | Cell] = [Cell(number(m), f"± {number(s)}") for m, s in zip(means, spreads, strict=True)]
+    cells: list[str | Cell] = [Cell(number(m), f"± {number(s, 2)}") for m, s in zip(means, spreads, strict=True)]
     return (max(means) - min(means)) / (sum(spreads) / len(spreads) or 1), name, cells
 
 

@@ -6,6 +6,8 @@ from algorithms.evaluation.glimpse import Series
 from algorithms.matrix import Layout
 from algorithms.pipeline import Pipeline
 from algorithms.schema import Json
+from service.pages import plots
+from service.pages.wording import label
 
 
 @dataclass(frozen=True)
@@ -18,3 +20,13 @@ class Learned:
     @property
     def layout(self) -> Layout:
         return self.pipeline.layout
+
+    @property
+    def dates(self) -> set[str]:
+        """The features that are counted in days since 1970."""
+        numbers = self.pipeline.encoder.numbers
+        return {numbers.columns[at] for at in numbers.dates}
+
+    def axis(self, feature: str, *, nice: bool = True) -> Json:
+        title = f"{label(feature, 26)} (days since 1970)" if feature in self.dates else feature
+        return plots.axis(title, nice=nice)

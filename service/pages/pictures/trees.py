@@ -1,11 +1,14 @@
 """The top of a decision tree, from left to right."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from algorithms.matrix import spell
-from algorithms.schema import Json, Label
+from algorithms.schema import Json
 from algorithms.theory.wording import percent
 from service.pages import plots
 from service.pages.figures import Figure
@@ -31,31 +34,32 @@ class _Box:
     y: float = 0
 
 
-def _question(condition: Json) -> str:
+def _question(condition: Json, dates: set[str]) -> str:
     name, operator, value = condition["feature"], condition["operator"], condition["value"]
     if value is None:
         test = f" is {operator}"
     elif operator == "in":
         test = " = " + label(", ".join(map(spell, value[:_LETTERS])), max(12, _LETTERS - 3 - len(name)))
     else:
-        test = f" {operator.replace('<=', '≤')} {value:.6g}"
+        threshold = np.datetime64(math.floor(value), "D") if name in dates else f"{value:.6g}"
+        test = f" {operator.replace('<=', '≤')} {threshold}"
     return label(name, max(8, _LETTERS - len(test))) + test
 
 
-def _box(node: Json, depth: int, classes: Sequence[Label]) -> _Box:
-    prediction, rows = node["prediction"], count(node["rows"], "row")
+def _box(node: Json, depth: int, learned: Learned) -> _Box:
+    prediction, rows, classes = node["prediction"], count(node["rows"], "row"), learned.layout.classes
     if classes:
         answer = f"{label(prediction, 10)} {percent(node['probabilities'][spell(prediction)])}, {rows}"
     else:
         answer = f"{number(prediction)}, {rows}"
     color = plots.color(classes.index(prediction)) if classes else plots.ACCENT
-    question = _question(node["condition"]) if depth else "All rows"
+    question = _question(node["condition"], learned.dates) if depth else "All rows"
     return _Box(question, answer, color, depth, is_cut=node["feature"] is not None)
 
 
-def _top(tree: Json, classes: Sequence[Label]) -> list[_Box]:
+def _top(tree: Json, learned: Learned) -> list[_Box]:
     """Opens the nodes with the most rows for as long as there is room. The root comes first."""
-    boxes, leaves = [_box(tree, 0, classes)], 1
+    boxes, leaves = [_box(tree, 0, learned)], 1
     waiting = [(-tree["rows"], 0, tree)]
     while waiting:
         _, at, node = heapq.heappop(waiting)
@@ -67,7 +71,7 @@ def _top(tree: Json, classes: Sequence[Label]) -> list[_Box]:
         if len(children) > _BRANCHES + 1:
             children = sorted(children, key=lambda child: -child["rows"])
             children, rest = children[:_BRANCHES], children[_BRANCHES:]
-        box.children = [_box(child, box.depth + 1, classes) for child in children]
+        box.children = [_box(child, box.depth + 1, learned) for child in children]
         for place, child in enumerate(children, len(boxes)):
             heapq.heappush(waiting, (-child["rows"], place, child))
         if rest:
@@ -89,7 +93,7 @@ def _place(box: _Box, top: int) -> int:
 
 
 def tree(learned: Learned) -> Iterator[Figure]:
-    boxes = _top(learned.parameters["tree"], learned.layout.classes)
+    boxes = _top(learned.parameters["tree"], learned)
     height, step = _place(boxes[0], 0), _WIDTH / (_DEPTH + 1)
     links = []
     for box in boxes:

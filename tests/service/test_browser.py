@@ -1,0 +1,182 @@
+"""The index, a report and /docs, in headless Chromium."""
+
+import re
+import shutil
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.service.harness import ENDLESS, PENGUINS, Site, address, as_csv, ok, unique
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="There is no chromium on PATH; .ci/browser installs one.")
+
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+# Only keeps a broken test from hanging.
+_PATIENCE_MS = 120_000
+ADMIN, PREDICT = "a" * 32, "p" * 32
+MARKUP = "<img src=x>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=_PATIENCE_MS)
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)) as one,
+    ):
+        yield one
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a breach of the page's policy, or a request to another host."""
+    faults = []
+
+    def note_request(request):
+        page.requested.append(request.url)
+        if request.url.startswith("http") and urlsplit(request.url).hostname != "127.0.0.1":
+            faults.append(request.url)
+
+    with closing(browser.new_context()) as context:
+        context.set_default_timeout(_PATIENCE_MS)
+        page = context.new_page()
+        page.requested = []
+        page.on("request", note_request)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        yield page
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("demo"))) as site:
+        yield site.serve("--demo")
+
+
+def url(api, path):
+    return str(api.base_url).rstrip("/") + path
+
+
+def row(page, section, text):
+    return page.locator(f"#{section} tbody tr", has_text=text)
+
+
+def fits(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    return page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_index_leads_to_a_report(page, demo):
+    page.goto(url(demo, "/"))
+    expect(row(page, "datasets", "penguins")).to_contain_text("344 × 8")
+    expect(row(page, "models", "species")).to_contain_text("With 95% confidence this model is wrong on at most")
+    expect(page.locator("#start")).to_be_hidden()
+    assert fits(page, 360)
+    page.get_by_role("link", name="production → 1").click()
+    expect(page.locator("h1")).to_have_text("species version 1")
+
+
+def test_the_index_follows_a_job_and_shows_text_as_text(page, demo):
+    page.goto(url(demo, "/"))
+    data = demo.upload(as_csv(**{MARKUP: [1, 2], "y": [3, 4]}))
+    job = ok(demo.submit({"id": "penguins"}, **ENDLESS), 202)
+    expect(row(page, "jobs", job["id"]).locator("progress")).to_be_visible()
+    ok(demo.post(f"/v1/jobs/{job['id']}/cancel"))
+    expect(row(page, "jobs", job["id"])).to_contain_text("Cancelled")
+    expect(row(page, "datasets", data["id"])).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+
+
+def test_a_report_needs_nothing_else_and_fits_a_phone_and_paper(page, demo, tmp_path):
+    long = "x" * 200
+    data = demo.upload(PENGUINS.read_text().replace("flipper_length_mm", long).replace("Gentoo", MARKUP))
+    version = demo.train(data, unique(long[:100]), target="species", algorithm="decision_tree")
+    response = page.goto(url(demo, address(version, "/report")))
+    expect(page.locator(".statement")).to_have_text(version["certificate"]["statement"])
+    assert page.requested == [response.url]
+    assert all(fits(page, width) for width in (1200, 760, 360))
+    page.emulate_media(media="print")
+    assert fits(page, 700)
+
+    saved = tmp_path / "report.html"
+    saved.write_bytes(response.body())
+    page.goto(saved.as_uri())
+    expect(page.get_by_role("img", name="The tree")).to_contain_text(MARKUP[:8])
+    expect(page.locator(".guarantee")).to_have_css("border-left-width", "4px")
+
+
+def test_with_keys_and_under_a_prefix_the_index_asks_for_a_key_and_opens_reports(page, site):
+    api = site.serve(admin_keys=ADMIN, predict_keys=PREDICT, root_path="/ml")
+
+    def enter(key):
+        page.get_by_label("admin keys").fill(key)
+        page.get_by_role("button", name="Continue").click()
+
+    page.goto(url(api, "/ml/"))
+    for key, complaint in ("wrong", "not one of this server's"), (PREDICT, "needs an admin key"):
+        enter(key)
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+    enter(ADMIN)
+    expect(page.locator("#start pre")).to_contain_text(url(api, "/ml/v1/datasets"))
+    expect(page.get_by_text("No models yet.")).to_be_visible()
+
+    api.headers["Authorization"] = f"Bearer {ADMIN}"
+    version = api.train(api.upload(PENGUINS), "mass", target="body_mass_g", algorithm="ridge", cv=None)
+    page.get_by_role("link", name="mass", exact=True).click()
+    expect(page.get_by_role("img", name="Residuals")).to_be_visible()
+    page.reload()
+    expect(page.locator(".statement")).to_have_text(version["certificate"]["statement"])
+    expect(page.locator("#report pre")).to_contain_text(url(api, "/ml" + address(version, "/predict")))
+    expect(page.locator("#report pre")).to_contain_text("Bearer $BOUNDWISE_KEY")
+    page.go_back()
+    expect(row(page, "models", "mass")).to_be_visible()
+
+    page.get_by_role("button", name="Forget the key").click()
+    expect(page.get_by_label("admin keys")).to_be_visible()
+    assert "mass" not in page.content()
+    assert all(urlsplit(one).path.startswith("/ml/") and ADMIN not in one for one in page.requested)
+
+
+def operation(page, method, path):
+    block = page.locator(f".opblock-{method}", has=page.locator(f"[data-path='{path}']"))
+    block.locator(".opblock-summary-control").click()
+    return block
+
+
+def execute(block, status, text):
+    block.get_by_role("button", name="Execute").click()
+    answer = block.locator(".live-responses-table tbody")
+    expect(answer.locator(".response-col_status")).to_have_text(re.compile(f"^{status}"))
+    expect(answer).to_contain_text(text)
+
+
+def test_the_examples_in_docs_work_as_they_stand(page, demo):
+    page.goto(url(demo, "/docs"))
+    for method, path, status, text in [
+        ("get", "/v1/datasets/{dataset}", 200, "flipper_length_mm"),
+        ("post", "/v1/models/{model}/versions", "20[02]", '"training"'),
+        ("post", "/v1/models/{model}/predict", 200, '"predictions"'),
+        ("post", "/v1/bounds/haussler", 200, '"statement"'),
+        ("get", "/v1/jobs/{id}/report", 200, "<!doctype html>"),
+    ]:
+        execute(operation(page, method, path), status, text)
+
+
+def test_docs_upload_with_a_file_picker(page, demo):
+    page.goto(url(demo, "/docs"))
+    block = operation(page, "post", "/v1/datasets")
+    block.get_by_label("Request content type").select_option("multipart/form-data")
+    block.locator("input[type=file]").set_input_files(PENGUINS)
+    execute(block, 201, '"rows": 344')
