@@ -15,7 +15,7 @@ from service.pages.wording import count, cut, heading, label, number
 _ROWS = 30
 _LOSSES = {"squared": "Squared error", "zero_one": "Error"}
 _PARTS = {"expected_loss": plots.INK, "bias_and_noise": plots.ACCENT, "variance": plots.CONTRARY}
-_SHOWN_ELSEWHERE = ("kind", "statement", "best", "higher_is_better", "importance_metric")
+_SHOWN_ELSEWHERE = ("kind", "statement", "best", "metric", "loss", "higher_is_better", "importance_metric")
 
 
 def _cross_validation(result: Json) -> Iterator[Figure]:

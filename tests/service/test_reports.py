@@ -280,3 +280,39 @@ def test_a_cross_validation_is_drawn_along_its_grid(api, penguins):
     result, report = study(api, "/v1/cross-validations", dataset=penguins["id"], **recipe)
     assert report.plots == {"Along alpha"}
     assert report.under["Leaderboard"][3:6] == ["ridge", "alpha=0.1", f"{result['candidates'][1]['mean']:.1f}"]
+
+
+def test_a_learning_curve_is_drawn(api, penguins):
+    result, report = study(api, "/v1/learning-curves", dataset=penguins["id"], target="sex", algorithm="naive_bayes")
+    assert report.plots == {"Accuracy of naive_bayes"}
+    last = result["points"][-1]
+    assert report.under["Scores"][-3:] == [str(last["rows"]), f"{last['train']:.4f}", f"{last['validation']:.4f}"]
+
+
+def test_bias_and_variance_are_drawn(api, penguins):
+    recipe = {"target": "body_mass_g", "algorithm": "knn", "grid": {"n_neighbors": [1, 20]}, "resamples": 5}
+    result, report = study(api, "/v1/bias-variance", dataset=penguins["id"], **recipe)
+    assert report.plots == {"Along n_neighbors"}
+    assert f"{result['candidates'][0]['variance']:,.0f}" in report.under["Squared error"]
+
+
+def test_other_studies_are_shown_as_tables(api, penguins):
+    versions = [api.train(penguins, target="sex", algorithm=name, cv=None) for name in ("knn", "naive_bayes")]
+    first, second = ({"model": one["model"], "version": 1} for one in versions)
+
+    result, report = study(api, "/v1/evaluations", **first, dataset=penguins["id"], importances=True)
+    assert result["certificate"]["statement"] in report.under["Evaluation"]
+    assert "body_mass_g" in report.under["Importances"]
+    assert "female" in report.under["Confusion matrix"]
+
+    both = api.fit(penguins, target=["sex", "body_mass_g"], algorithm={"name": "mlp", "epochs": 2})
+    result, report = study(api, "/v1/evaluations", model=both["model"], dataset=penguins["id"])
+    assert result["targets"]["body_mass_g"]["certificate"]["statement"] in report.under["Evaluation"]
+    assert "Results for sex" in report.under
+
+    result, report = study(api, "/v1/comparisons", models=[first, second])
+    assert "Accuracy " + " ".join(f"{one['accuracy']:.4f}" for one in result["metrics"]) in report.text("Metrics")
+    assert result["statement"] in report.under["Comparison"]
+
+    result, report = study(api, "/v1/batch-predictions", **first, dataset=penguins["id"])
+    assert result["dataset"] in report.under["Summary"]
