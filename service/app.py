@@ -77,7 +77,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.settings = resources.settings
     app.state.resources = resources
     app.state.serving = Serving(resources)
-    app.state.metrics = health.collect_metrics(resources)
+    app.state.metrics = health.collect_metrics(resources, app.state.serving.predictors)
     routers = (
         datasets.routes,
         models.routes,

@@ -4,12 +4,13 @@ from typing import Literal
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics, generate_latest
 
 from algorithms.schema import Schema
 from service.errors import Unavailable
 from service.jobs.dispatcher import live_workers
 from service.jobs.metrics import QueueMetrics
+from service.predictions.cache import PredictorCache
 from service.resources import Resources, Shared
 from service.store.migrate import check_schema
 from service.web.access import needs
@@ -50,11 +51,15 @@ def check_readiness(resources: Shared) -> Readiness:
         return Readiness(workers=live_workers(session))
 
 
-def collect_metrics(resources: Resources) -> CollectorRegistry:
+def collect_metrics(resources: Resources, predictors: PredictorCache) -> CollectorRegistry:
     """The metrics of this process and of the queue. Those of requests are added to it."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
+    models = Gauge("boundwise_loaded_models", "Versions in the model cache.", registry=registry)
+    models.set_function(lambda: predictors.usage()[0])
+    size = Gauge("boundwise_loaded_model_bytes", "The memory that they are reckoned to take.", registry=registry)
+    size.set_function(lambda: predictors.usage()[1])
     registry.register(QueueMetrics(resources.database))
     return registry
 

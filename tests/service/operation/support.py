@@ -15,7 +15,7 @@ LIMITS = {
     "max_queued_jobs": 2,
     "job_time_limit": 900,
     "job_memory_bytes": 2 << 30,
-    "model_cache_bytes": 1,
+    "model_cache_bytes": 150_000,  # room for one small model
 }
 
 

@@ -122,3 +122,5 @@ def test_models_that_do_not_fit_the_cache_together_take_turns(admin, table, spec
     for _ in range(2):
         assert admin.predict(species, [GENTOO])["predictions"] == ["Gentoo"]
         assert admin.predict(island, [{**GENTOO, "species": "Gentoo"}])["predictions"] == ["Biscoe"]
+        assert metric(admin, "boundwise_loaded_models") == 1
+        assert 0 < metric(admin, "boundwise_loaded_model_bytes") <= LIMITS["model_cache_bytes"]

@@ -28,6 +28,8 @@ def test_requests_are_counted_and_timed_by_route_and_model(admin, table, worker)
     assert [metric(admin, "boundwise_requests_total", **labels, status=status) for status in ("200", "422")] == [2, 1]
     assert metric(admin, "boundwise_request_duration_seconds_count", **labels) == 3
     assert metric(admin, "boundwise_request_duration_seconds_sum", **labels) > 0
+    admin.post(f"/v1/models/{model}/invocations", json={"dataframe_records": [GENTOO]})
+    assert metric(admin, "boundwise_requests_total", model=model, status="200") == 3
     assert metric(admin, "boundwise_requests_total", route="/v1/datasets", status="201") >= 1
 
 
