@@ -1,0 +1,250 @@
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing, suppress
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from boundwise.cli import app, predictions
+from tests.service.harness import ENDLESS, PENGUINS, Site, as_csv, eventually, ok, unique
+
+ADMIN_KEY, PREDICT_KEY = "a" * 32, "p" * 32
+LABELS = ["=1+1", "[bold]b[/bold]:smile:", "\x1b[31mred"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """It has keys, and takes 150 penguins in one prediction but not all of them."""
+    with closing(Site(tmp_path_factory.mktemp("cli"))) as site:
+        settings = {"admin_keys": ADMIN_KEY, "predict_keys": PREDICT_KEY, "max_prediction_bytes": 10_000}
+        api = site.serve(**settings)
+        api.headers["Authorization"] = f"Bearer {ADMIN_KEY}"
+        api.environment = {"BOUNDWISE_URL": str(api.base_url), "BOUNDWISE_KEY": ADMIN_KEY}
+        yield api
+
+
+@pytest.fixture(scope="module")
+def run(server):
+    def invoke(*arguments, code=0, stdin=None, key=ADMIN_KEY):
+        environment = {**server.environment, "BOUNDWISE_KEY": key}
+        result = CliRunner().invoke(app, list(map(str, arguments)), stdin, environment, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="module")
+def trained(run):
+    return run("train", PENGUINS, "--target", "species", "--algorithm", "knn", "--grid", "n_neighbors=200,3")
+
+
+@pytest.fixture
+def on_terminal(server):
+    """Starts the command on a terminal of its own. `screen()` is all that it has shown so far."""
+    started = []
+
+    def start(*arguments):
+        ours, theirs = pty.openpty()
+        command = [sys.executable, "-m", "boundwise", *map(str, arguments)]
+        environment = os.environ | server.environment | {"TERM": "xterm", "COLUMNS": "200"}
+        # A suite that runs in the background ignores SIGINT, and its children would too.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+        signal.signal(signal.SIGINT, before)
+        os.close(theirs)
+        os.set_blocking(ours, False)
+        shown = bytearray()
+
+        def screen():
+            with suppress(OSError):
+                while piece := os.read(ours, 1 << 16):
+                    shown.extend(piece)
+            return shown.decode(errors="replace")
+
+        process.screen = screen
+        started.append((process, ours))
+        return process
+
+    yield start
+    for process, terminal in started:
+        process.kill()
+        process.wait()
+        os.close(terminal)
+
+
+def ended(process):
+    eventually(lambda: (process.screen(), process.poll())[1] is not None)
+    return process.returncode, process.screen()
+
+
+def table(result):
+    return list(csv.reader(io.StringIO(result.stdout)))
+
+
+def test_train_uploads_and_prints_the_leaderboard_and_the_certificate(server, trained):
+    version = ok(server.get("/v1/models/species/versions/1"))
+    leaders = [line.split() for line in trained.stdout.splitlines() if line.lstrip("* ").startswith("knn")]
+    assert leaders[0][:4] == ["*", "knn", "n_neighbors=3", f"{version['cv']['candidates'][1]['mean']:.3f}"]
+    assert leaders[1][:2] == ["knn", "n_neighbors=200"]
+    assert trained.stdout.splitlines()[-1] == version["certificate"]["statement"]
+    assert "Uploaded penguins: 344 rows" in trained.stderr
+    assert "[word_as_missing]" in trained.stderr
+
+
+def test_options_prevail_over_a_recipe(run, trained, tmp_path):
+    recipe = {"target": "sex", "algorithm": {"name": "knn", "n_neighbors": 9}, "cv": None, "seed": 4}
+    (file := tmp_path / "recipe.json").write_text(json.dumps(recipe))
+    options = "--target", "island", "--set", "n_neighbors=1", "--ignore", "year", "--json"
+    version = json.loads(run("train", "penguins", "--recipe", file, *options).stdout)
+    changed = {"target": "island", "algorithm": {"name": "knn", "n_neighbors": 1}, "ignore": ["year"]}
+    assert (version["model"], version["request"]) == ("island", {**recipe, **changed, "dataset": version["dataset"]})
+
+
+def test_upload_reads_standard_input_as_told(run):
+    options = "--name", "air", "--read", "missing=-200", "--read", "missing=-1", "--json"
+    dataset = json.loads(run("upload", "-", *options, stdin="level\n-200\n-1\n4\n").stdout)
+    assert (dataset["name"], dataset["columns"][0]["missing"]) == ("air", 2)
+
+
+def test_models_jobs_and_bounds_are_listed_and_shown(run, server, trained):
+    ok(server.put("/v1/models/species/aliases/staging", json={"version": 1}))
+    assert ["species", "1", "staging=1"] in [line.split() for line in run("models").stdout.splitlines()]
+    assert run("models", "species").stdout.splitlines()[-1].split()[:3] == ["1", "staging", "knn"]
+    assert run("models", "species", "staging").stdout == trained.stdout
+    jobs = json.loads(run("jobs", "--status", "succeeded", "--json").stdout)
+    job = next(job for job in jobs if job["result"]["model"] == "species")
+    assert job["id"] in run("jobs").stdout
+    assert run("jobs", job["id"], "--wait").stdout.endswith(trained.stdout)
+    assert "already succeeded" in run("jobs", job["id"], "--cancel", code=1).stderr
+    assert "haussler" in run("bound").stdout
+    example = run("bound", "haussler").stdout.split("For example: boundwise")[1]
+    assert run(*example.split()).stdout.startswith("m = 99\nWith 95% confidence")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "columns"),
+    [
+        (
+            {"target": "sex", "algorithm": "naive_bayes"},
+            ["--probabilities", "--coverage", "0.8"],
+            "prediction probability_female probability_male in_set_female in_set_male",
+        ),
+        (
+            {"target": ["body_mass_g", "year"], "algorithm": {"name": "mlp", "epochs": 3}},
+            ["--coverage", "0.8"],
+            " ".join(f"{name}_prediction{end}" for name in ("body_mass_g", "year") for end in ("", "_low", "_high")),
+        ),
+        ({"algorithm": "kmeans"}, [], "cluster"),
+        ({"algorithm": {"name": "pca", "n_components": 2}}, [], "component_1 component_2"),
+        ({"algorithm": "gaussian_mixture", "task": "density", "features": ["body_mass_g"]}, [], "log_density density"),
+    ],
+)
+def test_a_file_over_the_limit_gets_the_same_table_from_a_batch(
+    run, server, trained, monkeypatch, recipe, options, columns
+):
+    monkeypatch.setattr(predictions, "_PAGE_ROWS", 200)
+    model, before = unique("model"), ok(server.get("/v1/datasets"))
+    assert (
+        f"{model} version 1"
+        in run("train", "penguins", "--model", model, "--recipe", json.dumps({**recipe, "cv": None})).stdout
+    )
+    head = "".join(PENGUINS.read_text().splitlines(keepends=True)[:151])
+    small = run("predict", model, "-", *options, stdin=head, key=PREDICT_KEY)
+    large = run("predict", model, PENGUINS, *options)
+    assert "batch prediction" in large.stderr
+    assert table(small)[0] == columns.split()
+    assert len(table(large)) == 345
+    direct, batch = (pd.read_csv(io.StringIO(one.stdout), nrows=150) for one in (small, large))
+    pd.testing.assert_frame_equal(direct, batch, check_dtype=False)
+    assert ok(server.get("/v1/datasets")) == before
+
+
+def test_another_format_is_predicted_with_its_inputs(run, trained, tmp_path):
+    birds, output = pd.read_csv(PENGUINS).iloc[[0, 200]], tmp_path / "out.csv"
+    birds.to_parquet(tmp_path / "birds.parquet", index=False)
+    assert run("predict", "species", tmp_path / "birds.parquet", "--with-inputs", "-o", output).stdout == ""
+    written = pd.read_csv(output)
+    assert list(written) == [*birds, "prediction"]
+    assert list(written["prediction"]) == ["Adelie", "Gentoo"]
+    run("predict", "species", "-", "-o", output, stdin="island\nDream\n", code=1)
+    assert pd.read_csv(output).equals(written)
+
+
+def test_users_text_stays_text(run, on_terminal, tmp_path):
+    (file := tmp_path / "odd.csv").write_text(as_csv(x=[0.5, 10.5, 20.5] * 2, **{"[red]y": LABELS * 2}))
+    shown = run("upload", file).stdout
+    assert all(text in shown for text in ("[red]y", LABELS[1], r"\x1b[31mred"))
+    run("train", "odd", "--target", "[red]y", "--algorithm", "decision_tree", "--recipe", '{"preset": "textbook"}')
+    assert json.loads(run("predict", "red-y", file, "--json").stdout)["rows"] == [[label] for label in LABELS * 2]
+    assert table(run("predict", "red-y", file))[1:4] == [["'=1+1"], [LABELS[1]], [LABELS[2]]]
+    code, screen = ended(on_terminal("predict", "red-y", file))
+    assert (code, "\x1b" in screen, r"\x1b[31mred" in screen) == (0, False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("train penguins --target specie", 1, "Did you mean 'species'? [unknown_column]"),
+        ("train nowhere.csv --target y", 1, "There is no file 'nowhere.csv'"),
+        ("train no/where.csv --target y", 1, "no/where.csv: No such file"),
+        ("predict species nowhere.csv", 1, "nowhere.csv: No such file"),
+        ("models nobody", 1, "[unknown_model]"),
+        ("models a/b", 1, "is not a name"),
+        ("bound nothing", 1, "There is no bound 'nothing'"),
+        ("bound haussler h_size", 2, "name=value"),
+        ("train penguins", 2, "--target"),
+        ("train penguins --target sex --set C=1", 2, "--algorithm"),
+        ("train penguins --target sex --recipe {", 2, "not valid JSON"),
+        ("jobs --cancel", 2, "job's id"),
+    ],
+)
+def test_a_mistake_is_explained_and_prints_no_result(run, trained, arguments, code, message):
+    result = run(*arguments.split(), "--json", code=code)
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_failed_job_is_a_failure(run, trained):
+    recipe = json.dumps({**ENDLESS, "time_limit": 0.2})
+    assert "[time_limit]" in run("train", "penguins", "--recipe", recipe, code=1).stderr
+    assert "[time_limit]" in run("jobs", json.loads(run("jobs", "--limit", 1, "--json").stdout)[0]["id"]).stdout
+
+
+def test_without_a_key_or_a_server_it_says_what_to_do(run):
+    assert "BOUNDWISE_KEY" in run("models", key="", code=1).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        said = run("models", "--url", f"127.0.0.1:{deaf.getsockname()[1]}", code=3).stderr
+    assert "`boundwise serve`" in said
+    assert len(said.splitlines()) == 1
+
+
+def interrupt_at_the_bar(process):
+    eventually(lambda: "━" in process.screen())
+    process.send_signal(signal.SIGINT)
+    return ended(process)
+
+
+def test_ctrl_c_cancels_the_commands_own_job(server, trained, on_terminal):
+    code, screen = interrupt_at_the_bar(on_terminal("train", "penguins", "--recipe", json.dumps(ENDLESS)))
+    job = ok(server.get("/v1/jobs"))["items"][0]
+    assert (code, job["status"]) == (130, "cancelled")
+    assert f"Job {job['id']} was cancelled." in screen
+
+
+def test_ctrl_c_leaves_a_job_that_it_only_followed(run, server, trained, on_terminal):
+    job_id = run("train", "penguins", "--recipe", json.dumps(ENDLESS), "--no-wait").stdout.strip()
+    code, screen = interrupt_at_the_bar(on_terminal("jobs", job_id, "--wait"))
+    assert (code, server.job({"id": job_id})["finished_at"]) == (130, None)
+    assert "The job goes on" in screen
+    assert "cancelled" in run("jobs", job_id, "--cancel").stdout
+    assert "was cancelled" in run("jobs", job_id, "--wait", code=1).stderr
