@@ -152,8 +152,8 @@ class GaussianMixture(Algorithm):
         return given
 
     def needs(self, task: Task) -> Needs:
-        # A density is over the columns that the user named.
-        return Needs(derived=task != "density")
+        # Its likelihood is over the columns that the user named. A near-constant indicator would swamp it.
+        return Needs(derived=False)
 
     def capabilities(self, task: Task) -> frozenset[Capability]:
         return frozenset({"probabilities"} if task == "clustering" else ())
