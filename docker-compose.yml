@@ -8,6 +8,14 @@ x-boundwise: &boundwise
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Passed on from the shell, or from a .env file, where they are set.
+x-access: &access
+  BOUNDWISE_ADMIN_KEYS:
+  BOUNDWISE_PREDICT_KEYS:
+  BOUNDWISE_ALLOWED_HOSTS:
+  BOUNDWISE_CORS_ORIGINS:
+  BOUNDWISE_ROOT_PATH:
+
 x-on-postgres: &on-postgres
   BOUNDWISE_DATABASE_URL: postgresql://boundwise@postgres/boundwise
   PGPASSWORD: ${POSTGRES_PASSWORD:-}
@@ -26,7 +34,9 @@ services:
     # --no-auth is safe only while the port is published on loopback. Keys, if set, are enforced all the same.
     command: [serve, --host, 0.0.0.0, --no-worker, --no-auth]
     ports: ["127.0.0.1:8000:8000"]
-    environment: [BOUNDWISE_ADMIN_KEYS, BOUNDWISE_PREDICT_KEYS, BOUNDWISE_DEMO]
+    environment:
+      <<: *access
+      BOUNDWISE_DEMO:
     volumes: ["data:/data"]
 
   worker:
@@ -56,9 +66,7 @@ services:
     scale: 2
     ports: ["127.0.0.1:8001-8002:8000"]
     environment:
-      <<: *on-postgres
-      BOUNDWISE_ADMIN_KEYS:
-      BOUNDWISE_PREDICT_KEYS:
+      <<: [*on-postgres, *access]
     depends_on:
       postgres: { condition: service_healthy }
 

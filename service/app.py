@@ -98,4 +98,5 @@ def create_app(resources: Resources) -> FastAPI:
     app.user_middleware = list(_middleware(resources.settings, Meter(app.state.metrics), routes))
     describe = app.openapi
     app.openapi = cache(lambda: openapi.complete(describe(), routes))  # type: ignore[method-assign]
+    openapi.build_off_the_loop(app)
     return app

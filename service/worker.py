@@ -33,7 +33,7 @@ def _compile_kernels(resources: Resources, stop: threading.Event) -> None:
         pass
     except Exception as error:
         unexpected = not isinstance(error, ChildDied)
-        _log.warning("Kernels will be compiled as they are needed: %s", error, exc_info=unexpected)
+        _log.warning("Kernels will be compiled as they are needed.", exc_info=unexpected)
 
 
 def _sweep_some(resources: Resources) -> bool:

@@ -50,7 +50,7 @@ class Dispatcher:
             except Exception as error:
                 if str(error) != complaint:  # once an outage, since the cause may be a full disk
                     complaint, is_storage = str(error), isinstance(error, Unavailable | OSError)
-                    _log.error("The worker will keep trying: %s", error, exc_info=not is_storage)
+                    _log.error("The worker will keep trying. %s", error if is_storage else "", exc_info=not is_storage)
                 stop.wait(_POLL_SECONDS)
                 continue
             self._database.changes.wait(generation, _PROGRESS_SECONDS if self._attempts else _POLL_SECONDS)

@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 
+from fastapi import FastAPI
+from starlette import routing
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
 from algorithms.schema import Json
 from service.web.access import Key
 from service.web.routing import Route
@@ -45,3 +50,15 @@ def complete(document: Json, routes: Iterable[Route]) -> Json:
                 operation = document["paths"][route.path_format][method.lower()]
                 _complete(operation, route, document["components"]["schemas"])
     return document
+
+
+def build_off_the_loop(app: FastAPI) -> None:
+    """FastAPI would build the document on the event loop, and hold up predictions for most of a second."""
+    (route,) = (one for one in app.routes if isinstance(one, routing.Route) and one.path == app.openapi_url)
+    answer = route.app
+
+    async def build_first(scope: Scope, receive: Receive, send: Send) -> None:
+        await run_in_threadpool(app.openapi)
+        await answer(scope, receive, send)
+
+    route.app = build_first

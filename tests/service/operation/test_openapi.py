@@ -53,11 +53,14 @@ def fuzz(site, parameters, *options):
     assert "Traceback" not in site.log.read_text()
 
 
-def test_generated_requests_get_no_500_and_no_answer_outside_the_document(site):
-    fuzz(site, NO_WAITING | DEMO_NAMES, "--phases=fuzzing", "--max-examples=5", "--seed=1", "--no-shrink")
+SHORT = [pytest.param(DEMO_NAMES, ["--phases=fuzzing", "--max-examples=5", "--seed=1", "--no-shrink"], id="short")]
+LONG = [
+    pytest.param(names, [f"--max-examples={EXAMPLES}", "--continue-on-failure"], id=label)
+    for label, names in [("demo_names", DEMO_NAMES), ("any_names", {})]
+]
 
 
-@pytest.mark.skipif(not EXAMPLES, reason="takes minutes; set BOUNDWISE_FUZZ_EXAMPLES to the requests for each route")
-@pytest.mark.parametrize("names", [DEMO_NAMES, {}], ids=["demo_names", "any_names"])
-def test_nor_do_many_more(site, names):
-    fuzz(site, NO_WAITING | names, f"--max-examples={EXAMPLES}", "--continue-on-failure")
+@pytest.mark.parametrize(("names", "options"), LONG if EXAMPLES else SHORT)
+def test_generated_requests_get_no_500_and_no_answer_outside_the_document(site, names, options):
+    """For a run of minutes, set BOUNDWISE_FUZZ_EXAMPLES to the requests for each route."""
+    fuzz(site, NO_WAITING | names, *options)
