@@ -1,9 +1,11 @@
 """The routes of other servers' protocols."""
 
+from fastapi import APIRouter
+
 from service.protocols.mlflow import routes as mlflow
 from service.protocols.open_inference import routes as open_inference
-from service.web.routing import router
 
-routes = router("Protocols")
+# It has no tag, which would list each route twice in /docs.
+routes = APIRouter()
 routes.include_router(open_inference.routes)
 routes.include_router(mlflow.routes)
