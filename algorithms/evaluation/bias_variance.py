@@ -24,6 +24,8 @@ _FOLDS = 4
 _MAX_TEST_ROWS = 2000
 _MAX_FITS = 20_000
 _RESAMPLES_AT_ONCE = 32
+# The fits of a round also come back with a score and a probability for each class.
+_CELLS_AT_ONCE = 1 << 24
 _TEST_STREAM, _RESAMPLE_STREAM = 5, 6
 
 
@@ -135,7 +137,9 @@ def study(plan: Plan, resamples: int, run: Runner) -> BiasVariance:
     """Every candidate gets the same resamples. Raises the first one's error if none could be scored."""
     split, entrants = divide(plan, resamples), list(plan.entrants)
     samples, trials = resample(plan, split), [list[Trial]() for _ in entrants]
-    rounds = [min(_RESAMPLES_AT_ONCE, resamples - done) for done in range(0, resamples, _RESAMPLES_AT_ONCE)]
+    cells = len(entrants) * len(split.test) * 2 * (1 + len(plan.targets[0].classes))
+    step = max(1, min(_RESAMPLES_AT_ONCE, _CELLS_AT_ONCE // cells))
+    rounds = [min(step, resamples - done) for done in range(0, resamples, step)]
     for count, stage in zip(rounds, divide_stage(Stage("resampling"), rounds), strict=True):
         running, splits = replace(plan, entrants=entrants), list(islice(samples, count))
         for index, result in enumerate(run_trials(running, splits, run, stage, keep_outcomes=True)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import Session
 
-from algorithms.base import Progress
+from algorithms.base import Progress, ignore_progress
 from algorithms.errors import InputError, Notice, Notices
 from algorithms.evaluation.units import Source, Stage
 from algorithms.numerics.arrays import Bools
@@ -20,7 +20,7 @@ from service.models.bundle import Bundle
 from service.names import check_name
 from service.predictions.predictor import Predictor
 from service.predictions.schemas import PredictOptions
-from service.studies.derived import Columns, by_class, derive, name_after
+from service.studies.derived import Columns, by_class, check_room, derive, name_after
 from service.studies.schemas import BatchPrediction, BatchPredictionRequest
 from service.studies.versions import Pinned, prepared, warnings_of
 from service.workspace import Workspace
@@ -29,10 +29,7 @@ _BLOCK_CELLS = 1 << 22
 _BLOCK_ROWS = range(1 << 8, 1 << 16)
 # Each unit is sent the model, and loads it.
 _MAX_UNITS = 16
-# As it arrives, as a table, and as a frame.
-_BYTES_A_RESULT = 3 * 8
 _NOTICES_A_CODE = 10
-_GIB = 1 << 30
 
 
 def _membership(sets: Sequence[Sequence[Label]], classes: Sequence[Label]) -> Bools:
@@ -104,17 +101,6 @@ def _block_rows(pipeline: Pipeline) -> int:
     return min(max(_BLOCK_CELLS // max(1, width), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
 
 
-def _check_memory(version: Pinned, options: PredictOptions, rows: int, limit: int) -> None:
-    width = sum(1 + len(options.wanted) * (len(target.classes) or 2) for target in version.targets)
-    if (need := _BYTES_A_RESULT * rows * width) > limit:
-        raise InputError(
-            "memory_limit",
-            f"{width:,} new columns of {rows:,} rows would need about {need / _GIB:,.2f} GiB of memory, and a job "
-            f"may use {limit / _GIB:,.2f} GiB. Ask for fewer columns, or split the dataset.",
-            ["dataset"],
-        )
-
-
 def prepare(workspace: Workspace, request: BatchPredictionRequest) -> Prepared:
     asked = request.model_dump(include={"probabilities", "scores", "coverage"})
     options = PredictOptions(**asked)
@@ -126,8 +112,10 @@ def prepare(workspace: Workspace, request: BatchPredictionRequest) -> Prepared:
             Predictor(version.bundle).check(options)
         except InputError as error:
             raise InputError(error.code, error.message, error.loc[-1:]) from None
-        rows = len(version.read(workspace, dataset, scored=False)())
-    _check_memory(version, options, rows, workspace.resources.settings.job_memory_bytes)
+        source = version.read(workspace, dataset, scored=False)
+    with Notices():  # the job will warn of this row again
+        first_row = workspace.call(_Predict(version.file, source, range(1), options), ignore_progress)
+    check_room(workspace, len(first_row), len(source()), "Ask for fewer columns, or split the dataset.", "dataset")
     return prepared([version], [dataset], notices, dataset=dataset.id, name=name, options=asked)
 
 

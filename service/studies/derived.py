@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from algorithms.errors import InputError
 from algorithms.matrix import spell
 from algorithms.numerics.arrays import Array, Ints
 from algorithms.schema import Label
@@ -18,12 +19,28 @@ from service.tables.files import read_parquet
 from service.tables.names import fold
 from service.tables.table import Table, append
 from service.tables.values import clean
+from service.workspace import Workspace
 
 Columns = list[tuple[str, Array]]
 """Each new column's preferred name, and its values. Labels are held as objects."""
 
 _COLUMN_CHARACTERS = 200
 _STEM_CHARACTERS = 100
+# As it arrives, as a table, and as a frame.
+_BYTES_A_CELL = 3 * 8
+_GIB = 1 << 30
+
+
+def check_room(workspace: Workspace, columns: int, rows: int, remedy: str, field: str) -> None:
+    """The worker itself gathers the new columns, where no limit on a child's memory could stop them."""
+    need, limit = _BYTES_A_CELL * rows * columns, workspace.budget.memory_bytes
+    if need > limit:
+        raise InputError(
+            "memory_limit",
+            f"{columns:,} new columns of {rows:,} rows would need about {need / _GIB:,.2f} GiB of memory, and a job "
+            f"may use {limit / _GIB:,.2f} GiB. {remedy}",
+            [field],
+        )
 
 
 def by_class(stem: str, classes: Sequence[Label], values: Array) -> Columns:

@@ -19,7 +19,7 @@ from service.datasets.recipes import Planned
 from service.jobs.attempt import Commit, Task
 from service.jobs.submission import Prepared
 from service.ledger import Ledger, Usage
-from service.studies.derived import Columns, by_class, derive, name_after
+from service.studies.derived import Columns, by_class, check_room, derive, name_after
 from service.studies.schemas import (
     BiasVarianceRequest,
     CrossValidationRequest,
@@ -49,9 +49,14 @@ def _commit(
 
 def prepare_cross_validation(workspace: Workspace, request: CrossValidationRequest) -> Prepared:
     plan, prepared = recipes.prepare(workspace, request, "cross_validation", out_of_fold=request.out_of_fold)
-    if request.out_of_fold and not plan.targets:
+    if not request.out_of_fold:
+        return prepared
+    if not plan.targets:
         message = "out_of_fold needs a target: clusters and components mean something else in each fold."
         raise InputError("no_target", message, ["out_of_fold"])
+    columns = len(["repeat", "fold", "prediction", *plan.targets[0].classes])
+    rows = sum(len(fold.test) for fold in plan.folds or ())
+    check_room(workspace, columns, rows, "Use fewer repeats or rows, or leave out_of_fold out.", "out_of_fold")
     return prepared
 
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from algorithms.errors import InputError
+from algorithms.evaluation import bias_variance
 from algorithms.evaluation.bias_variance import divide, resample, squared_terms, study, zero_one_terms
 from algorithms.evaluation.units import run_here
 from tests.evaluation.tables import noisy_classes, noisy_plane, plan_for, table
@@ -73,6 +74,20 @@ def test_groups_are_resampled_whole_and_the_test_rows_come_last_in_time():
     assert not set(part[sample.only]) & set(part[sample.test])
     split = divide(resampling(frame, algorithm="ridge", time="part"), 2)
     assert part[split.only].max() < part[split.test].min()
+
+
+def test_large_results_are_gathered_in_smaller_rounds_to_the_same_effect(monkeypatch):
+    x, y = noisy_classes(120, classes=3)
+    plan, rounds = resampling(table(x, y=y), algorithm="naive_bayes"), []
+
+    def counting(units, stage):
+        rounds.append(len(units))
+        return run_here(units, stage)
+
+    at_once = study(plan, 5, counting)
+    monkeypatch.setattr(bias_variance, "_CELLS_AT_ONCE", 500)
+    assert study(plan, 5, counting) == at_once
+    assert rounds == [5, 2, 2, 1]
 
 
 def test_a_failing_candidate_does_not_fail_the_study():

@@ -107,3 +107,18 @@ def test_what_cannot_work_is_refused_at_submission(api, penguins, species):
     assert refusal(coverage=0.999) == ("holdout_too_small", ["coverage"])
     assert refusal(name="a/b")[0] == "invalid_name"
     assert refusal(dataset=api.upload(as_csv(island=["Dream"], year=[2008]))["id"])[0] == "absent_column"
+
+
+def test_new_columns_that_would_not_fit_in_memory_are_refused_at_submission(api, site):
+    algorithm = {"name": "gaussian_mixture", "n_components": 100, "max_iter": 1}
+    mixture = api.fit(api.upload(as_csv(x=np.arange(300) / 7)), algorithm=algorithm)
+    small = site.serve("--no-worker", job_memory_bytes=100_000_000)
+    ok(small.post("/v1/models/mixture/imports", content=api.get(address(mixture, "/export")).content), 201)
+    dataset = small.upload(as_csv(x=np.arange(50_000) / 8, y=np.arange(50_000) % 100))["id"]
+    study = {"target": "y", "algorithm": "ridge", "cv": {"repeats": 30}}
+    for path, request, more in (
+        (PATH, {"model": "mixture"}, "probabilities"),
+        ("/v1/cross-validations", study, "out_of_fold"),
+    ):
+        ok(small.post(path, json={**request, "dataset": dataset}), 202)
+        assert refused(small.post(path, json={**request, "dataset": dataset, more: True}))["code"] == "memory_limit"
