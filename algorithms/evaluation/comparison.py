@@ -28,6 +28,7 @@ _LEVEL = 0.05
 _FEWEST_DISAGREEMENTS = 6
 _UNCHOSEN = "The two models were chosen without regard to these rows."
 _ONLY_UNSEEN = "The finding is about rows unlike those that were left out, which matters if such rows recur by nature."
+_OTHER_GROUPS = "The two were not trained with the same group column, so one may have seen these rows' groups."
 _NEARLY_NORMAL = "The t-test takes the mean difference in squared error to be normal, which holds only roughly."
 
 
@@ -118,6 +119,8 @@ def compare(
     wins = [int((differences < 0).sum()), int((differences > 0).sum())]
     standings = [standing_of(one.recipe, chosen=not is_random, rows=len(fair), seen=0) for one in contenders]
     objections = [objection for standing in standings for objection in standing.objections]
+    if len({one.recipe.group for one in contenders}) > 1:
+        objections.append(_OTHER_GROUPS)
     if first.target.classes:
         p_value = mcnemar(*wins)
         if sum(wins) < _FEWEST_DISAGREEMENTS:

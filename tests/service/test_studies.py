@@ -86,6 +86,15 @@ def test_groups_are_counted_and_recognised_after_the_training_data_has_gone(api)
     assert "few_disagreements" in codes(result)
 
 
+def test_a_comparison_is_an_estimate_if_only_one_version_kept_groups_whole(api):
+    data = api.upload(as_csv(**sample(400, 3), shop=np.arange(400) // 4))
+    recipe = {"target": "label", "features": INPUTS, "algorithm": "naive_bayes", "cv": None}
+    careful, careless = api.train(data, group="shop", **recipe), api.train(data, **recipe)
+    results = [api.run("/v1/comparisons", models=[named(careful), named(other)]) for other in (careful, careless)]
+    assert [result["kind"] for result in results] == ["guarantee", "estimate"]
+    assert "same group column" in results[1]["assumptions"][0]
+
+
 def test_several_targets_are_evaluated_apart_and_time_makes_estimates(api):
     training = api.upload(as_csv(**OLD, day=range(200)))
     algorithm = {"name": "mlp", "epochs": 60, "learning_rate": 0.01}
