@@ -74,6 +74,8 @@ class DiskCache:
     def _trim(self) -> None:
         total = 0
         for entry in sorted(self._root.iterdir(), key=lambda entry: -entry.stat().st_mtime):
-            total += sum(file.stat().st_size for file in entry.iterdir())
-            if total > self._limit:
+            size = sum(file.stat().st_size for file in entry.iterdir())
+            if total + size > self._limit:
                 self._evict(entry)
+            else:
+                total += size

@@ -206,6 +206,14 @@ def test_the_cache_evicts_the_least_recently_used_and_its_users_keep_their_files
     assert (held / "a").read_bytes() == DATA[:1000]
 
 
+def test_an_entry_too_large_for_the_cache_displaces_no_other(tmp_path):
+    shelf = Shelf(tmp_path)
+    shelf.fetch("small")
+    os.utime(shelf.root / "small", (0, 0))
+    shelf.cache.fetch("large", tmp_path, lambda folder: (folder / "a").write_bytes(DATA))
+    assert [entry.name for entry in shelf.root.iterdir()] == ["small"]
+
+
 @pytest.mark.parametrize("lose", [lambda root: (root / "key" / "b").unlink(), shutil.rmtree])
 def test_the_cache_mends_an_entry_that_lost_files(tmp_path, lose):
     shelf = Shelf(tmp_path)
