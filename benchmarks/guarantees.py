@@ -253,7 +253,7 @@ def simulate(scenario: Scenario, draws: int, spread: Callable[..., Iterator[list
             claims[claim.name, claim.control].append(claim)
     return [
         Tally(*key, len(alike), sum(bool(one.failed) for one in alike), float(np.mean([one.slack for one in alike])))
-        for key, alike in claims.items()
+        for key, alike in sorted(claims.items(), key=lambda item: item[1][0].control)
     ]
 
 
