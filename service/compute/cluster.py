@@ -24,7 +24,6 @@ from service.compute.child import Raised, Returned
 from service.compute.frame_files import FrameFiles
 from service.compute.pool import WATCH_SECONDS, Budget, ChildDied, Stopped, values_of
 from service.compute.remote import Ended, Lacking, Parcel
-from service.errors import Unavailable
 
 T = TypeVar("T")
 
@@ -159,8 +158,6 @@ class _Batch:
                     self._answers[index] = Returned(pickle.loads(value), notices)
                 case Raised(Stopped()):
                     pass  # that Dask worker is closing
-                case Raised(OSError() as error):
-                    raise Unavailable("dask_failed", f"A Dask worker failed: {error}.")
                 case Raised(error):
                     raise error
 

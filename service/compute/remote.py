@@ -63,13 +63,22 @@ def _shelf(worker: Worker) -> Path:
     return Path(worker.local_directory, "tables")
 
 
+def _failed(error: OSError) -> Unavailable:
+    """The other end would take an `OSError` for a lost connection, and try for ever."""
+    return Unavailable("dask_failed", f"A Dask worker failed: {error.strerror}.")
+
+
 def receive(transfer: str, name: str, data: bytes, dask_worker: Worker) -> None:
     """Appends to a file of a table on its way in."""
     folder = _shelf(dask_worker) / transfer
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / name).open("ab") as file:
-        file.write(data)
-    os.utime(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("ab") as file:
+            file.write(data)
+        os.utime(folder)
+    except OSError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise _failed(error) from None
 
 
 def shelve(transfer: str, table: str, size: int, limit_bytes: int, dask_worker: Worker) -> None:
@@ -150,6 +159,8 @@ def run(key: str, parcel: Parcel, seconds: float, memory_bytes: int) -> Ended | 
         pool = _pool(threading.get_ident(), worker.state.nthreads)
         with Notices() as notices:
             (value,) = pool.run([_Unpack(parcel.pickled, shelf)], budget, report)
-    except (InputError, ServiceError, UnitFailed, OSError) as error:
+    except (InputError, ServiceError, UnitFailed) as error:
         return Ended(Raised(error), budget.spent)
+    except OSError as error:
+        return Ended(Raised(_failed(error)), budget.spent)
     return Ended(Returned(value, notices), budget.spent)

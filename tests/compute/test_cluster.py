@@ -139,3 +139,9 @@ def test_a_full_shelf_drops_the_tables_unused_for_longest_but_none_in_use(tmp_pa
     assert send("cut-short", 1000, size=150) == {"old", "newer"}
     assert send("busy", 250) == {"newer", "busy"}
     assert send("too-large", 1) == {"busy", "too-large"}
+
+
+def test_a_dask_worker_that_cannot_store_a_table_says_so(tmp_path):
+    (tmp_path / "tables").touch()
+    with pytest.raises(Unavailable, match="A Dask worker failed: Not a directory"):
+        remote.receive("incoming", "numbers.npy", b"1", SimpleNamespace(local_directory=tmp_path))
