@@ -1,3 +1,5 @@
+import gc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -5,6 +7,17 @@ import pytest
 
 from service.compute.pool import Budget, Pool
 from tests.compute import units
+from tests.service.backends import DASK_SCHEDULER
+
+
+@pytest.fixture(autouse=True)
+def dask_sockets():
+    """A Dask client that is stopped while it connects leaves that socket to the garbage collector."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "unclosed <socket", ResourceWarning)
+        yield
+        if DASK_SCHEDULER:
+            gc.collect()
 
 
 @pytest.fixture
