@@ -7,6 +7,7 @@ from hypothesis import settings
 from algorithms.numerics.threads import use_threads
 from algorithms.warmup import compile_all
 
+pytest.register_assert_rewrite("tests.service.harness")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 use_threads(2)

@@ -34,7 +34,7 @@ _COMPARISONS = {
 }
 _BATCHES = {
     "With probabilities": {"model": "species", "dataset": "penguins", "probabilities": True},
-    "With intervals": {"model": "mass", "dataset": "penguins", "coverage": 0.9},
+    "With sets": {"model": "species", "dataset": "penguins", "coverage": 0.9},
 }
 
 

@@ -3,10 +3,8 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("tests.service.harness")
-
-from tests.service.backends import POSTGRES  # noqa: E402
-from tests.service.harness import PENGUINS, Site  # noqa: E402
+from tests.service.backends import POSTGRES
+from tests.service.harness import PENGUINS, Site
 
 
 def pytest_configure(config):
