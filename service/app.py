@@ -35,6 +35,7 @@ from service.web.traffic import Meter, Traffic
 
 AnyJob = Annotated[TrainingJob | StudyJob, Field(discriminator="kind")]
 
+_EXPOSED_HEADERS = ["Content-Disposition", "Inference-Header-Content-Length", "Location", "Retry-After", "X-Request-Id"]
 _DESCRIPTION = """
 Classical machine learning over HTTP, in which every model says how wrong it can be.
 
@@ -57,7 +58,7 @@ def _middleware(settings: Settings, meter: Meter, routes: list[Route]) -> Iterat
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Content-Disposition", "Location", "Retry-After", "X-Request-Id"],
+            expose_headers=_EXPOSED_HEADERS,
         )
     yield Middleware(Traffic, meter)
     yield Middleware(Shortcut, routes)

@@ -7,12 +7,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics, generate_latest
 
 from algorithms.schema import Schema
-from service.errors import Unavailable
 from service.jobs.dispatcher import live_workers
 from service.jobs.metrics import QueueMetrics
 from service.predictions.cache import PredictorCache
 from service.resources import Resources, Shared
-from service.store.migrate import check_schema
 from service.web.access import needs
 from service.web.routing import problems, router
 
@@ -44,9 +42,7 @@ async def check_health() -> Health:
 @needs("none")
 def check_readiness(resources: Shared) -> Readiness:
     """Answers 200 when the server can take requests."""
-    if resources.draining.is_set():
-        raise Unavailable("shutting_down", "The server is shutting down.")
-    check_schema(resources.database)
+    resources.check_ready()
     with resources.database.read() as session:
         return Readiness(workers=live_workers(session))
 

@@ -11,11 +11,12 @@ from fastapi import Depends, Request
 
 from algorithms.errors import InputError
 from service.compute.pool import Budget, Executor, Pool
+from service.errors import Unavailable
 from service.settings import Settings
 from service.store.database import Database
 from service.store.disk_cache import DiskCache
 from service.store.home import Home
-from service.store.migrate import migrate
+from service.store.migrate import check_schema, migrate
 
 # Between them these import every unit, so a new child is ready in milliseconds.
 _PRELOAD = ["service.worker", "boundwise.cli"]
@@ -32,6 +33,12 @@ class Resources:
     """Where the units of a job run: the pool, or a Dask cluster."""
     draining: threading.Event = field(default_factory=threading.Event)
     """Set when the process begins to shut down, so that long waits end."""
+
+    def check_ready(self) -> None:
+        """Raises `Unavailable` unless this process can take requests."""
+        if self.draining.is_set():
+            raise Unavailable("shutting_down", "The server is shutting down.")
+        check_schema(self.database)
 
     def budget(self, seconds: float | None = None) -> Budget:
         return Budget(seconds or self.settings.job_time_limit, self.settings.job_memory_bytes)

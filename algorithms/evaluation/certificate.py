@@ -1,7 +1,6 @@
 """The certificate: how wrong a model can be, in numbers and in one plain sentence."""
 
 import math
-from decimal import ROUND_CEILING, Context, Decimal
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from algorithms.evaluation.training_bounds import TrainingBound, training_bounds
 from algorithms.schema import Label, Schema
 from algorithms.theory.binomial import upper_bound
 from algorithms.theory.conformal import rows_needed
-from algorithms.theory.wording import confidence, percent_down, percent_up
+from algorithms.theory.wording import amount_up, confidence, percent_down, percent_up
 
 COVERAGE = 0.9
 
@@ -96,8 +95,7 @@ def _regressor_statement(evidence: Evidence, delta: float, half_width: float | N
     if half_width is None or math.isinf(half_width):
         needed = f"{rows_needed(COVERAGE, delta):,} {evidence.standing.unit}"
         return f"This holdout bounds no interval; {percent_down(COVERAGE)} coverage takes at least {needed}."
-    rounded_up = float(Context(prec=3, rounding=ROUND_CEILING).plus(Decimal(str(half_width))))
-    return _sentence(evidence, delta, f"is off by at most {rounded_up:,.12g} on at least {percent_down(COVERAGE)}")
+    return _sentence(evidence, delta, f"is off by at most {amount_up(half_width)} on at least {percent_down(COVERAGE)}")
 
 
 def certify(evidence: Evidence, delta: float, uses: int) -> Certificate:

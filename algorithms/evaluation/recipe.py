@@ -11,7 +11,7 @@ from algorithms.catalog import CATALOG
 from algorithms.errors import quote, suggestion
 from algorithms.evaluation.metrics import Metric
 from algorithms.features.encoder import Preprocessing
-from algorithms.schema import Label, Schema, Task
+from algorithms.schema import Json, Label, Schema, Task
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Delta = Annotated[float, Field(ge=1e-100, lt=1)]
@@ -140,6 +140,11 @@ class Recipe(Schema):
         if self.candidates is not None and (self.algorithm is not None or self.grid is not None):
             raise ValueError("Give candidates, or algorithm and grid, but not both")
         return self
+
+    @classmethod
+    def within(cls, request: Json) -> Self:
+        """The recipe among a request's fields."""
+        return cls.model_validate({field: request[field] for field in request.keys() & cls.model_fields.keys()})
 
     @property
     def targets(self) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from algorithms.base import Progress
 from algorithms.errors import InputError, listing, quote, warn
-from algorithms.evaluation import glimpse
+from algorithms.evaluation import glimpse, out_of_fold
 from algorithms.evaluation.choices import weigh_training
 from algorithms.evaluation.evidence import Evidence, Standing, TrainingEvidence, gather, one_row_a_group
 from algorithms.evaluation.leaks import warn_of_leaks
@@ -212,14 +212,15 @@ def select(plan: Plan, run: Runner) -> tuple[CrossValidation | None, FinalFit, S
         return None, FinalFit.of(plan, 0, threshold), Stage("fitting")
     fits = len(plan.entrants) * len(plan.folds)
     searching, fitting = Stage("cross-validating", 0, fits / (fits + 1)), Stage("fitting", fits / (fits + 1))
+    if threshold == "auto":
+        result, predicted = out_of_fold.predict(plan, run, searching)
+        return result, FinalFit.of(plan, result.best, tune_threshold([predicted.outcome], plan.metric)), fitting
     try:
-        search = cross_validate(plan, run, searching, keep_outcomes=threshold == "auto")
+        result = cross_validate(plan, run, searching).result
     except InputError as error:
-        if len(plan.entrants) > 1 or threshold == "auto":
+        if len(plan.entrants) > 1:
             raise
         # A fold has fewer rows than the whole, so the fit that matters may yet succeed.
         warn("no_cv", f"Cross-validation failed. {error}")
         return None, FinalFit.of(plan, 0, threshold), fitting
-    if threshold == "auto":
-        threshold = tune_threshold([trial.outcome for trial in search.best if trial.outcome], plan.metric)
-    return search.result, FinalFit.of(plan, search.result.best, threshold), fitting
+    return result, FinalFit.of(plan, result.best, threshold), fitting

@@ -25,6 +25,11 @@ def confidence(delta: float) -> str:
     return _percent(Context(rounding=ROUND_FLOOR).subtract(1, Decimal(str(delta))), ROUND_FLOOR)
 
 
+def amount_up(width: float) -> str:
+    """An upper bound in the user's units, to three digits: 1234 is "1,240"."""
+    return f"{float(Context(prec=3, rounding=ROUND_CEILING).plus(Decimal(str(width)))):,.12g}"
+
+
 def _percent(share: Decimal, rounding: str) -> str:
     """One decimal, or as many as show two digits of the distance from 0% or 100%."""
     value = share.scaleb(2)

@@ -95,6 +95,7 @@ class _Batch:
         self._transfers: defaultdict[Lacking, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sent_at: dict[Lacking, float] = {}
         self._charged_at = 0.0
+        self._answer_bytes = 0
 
     async def run(self, progress: Progress) -> list[Returned]:
         work = asyncio.create_task(self._persist())
@@ -155,6 +156,8 @@ class _Batch:
                             await self._send(client, lacking)
                             self._sent_at[lacking] = time.monotonic()
                 case Returned(value, notices):
+                    self._answer_bytes += len(value)
+                    self._budget.check_results(self._answer_bytes)
                     self._answers[index] = Returned(pickle.loads(value), notices)
                 case Raised(Stopped()):
                     pass  # that Dask worker is closing

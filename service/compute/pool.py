@@ -1,6 +1,7 @@
 """Runs units in warm child processes, and kills those that overstay."""
 
 import multiprocessing
+import pickle
 import threading
 import time
 from collections import deque
@@ -58,6 +59,11 @@ class Budget:
         if self.spent > self.seconds:
             message = f"The work was stopped at its time limit of {self.seconds:g} s. Allow more, or ask for less."
             raise InputError("time_limit", message)
+
+    def check_results(self, size: int) -> None:
+        """Results gather in the worker itself, where running out of memory would end every job."""
+        if size > self.memory_bytes:
+            raise self.out_of_memory()
 
     def out_of_memory(self) -> InputError:
         limit = f"{self.memory_bytes / (1 << 20):,.0f} MiB"
@@ -217,6 +223,7 @@ class _Batch:
         self._waiting = deque(range(len(units)))
         self._running: dict[Connection, _Running] = {}
         self._answers: dict[int, Returned] = {}
+        self._answer_bytes = 0
         self._width = min(len(units), pool.cores)
 
     def run(self, progress: Progress) -> list[Returned]:
@@ -248,10 +255,10 @@ class _Batch:
     def _receive(self, connection: Connection) -> None:
         running = self._running[connection]
         try:
-            message = connection.recv()
+            pickled = connection.recv_bytes()
         except (EOFError, OSError):
             raise ChildDied("child_died", f"A child process ended with code {running.child.exit_code(1)}.") from None
-        match message:
+        match message := pickle.loads(pickled):
             case Advanced(fraction):
                 running.fraction = fraction
             case Compiling(depth):
@@ -262,6 +269,8 @@ class _Batch:
                 self._pool.give_back(self._running.pop(connection).child, reusable=True)
                 raise error
             case Returned():
+                self._answer_bytes += len(pickled)
+                self._budget.check_results(self._answer_bytes)
                 self._answers[running.index] = message
                 self._pool.give_back(self._running.pop(connection).child, reusable=True)
 

@@ -90,9 +90,7 @@ class Planned:
     @classmethod
     def of(cls, task: Task, purpose: Purpose) -> Self:
         resolved: Json = task.payload["recipe"]
-        recipe = Recipe.model_validate(
-            {field: resolved[field] for field in resolved.keys() & Recipe.model_fields.keys()}
-        )
+        recipe = Recipe.within(resolved)
         dataset = Handle.named_in(task.workspace, resolved["dataset"], "dataset")
         with Notices():
             plan, holdout = _plan(task.workspace, recipe, dataset, purpose)

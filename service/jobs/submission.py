@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from algorithms.errors import InputError
 from algorithms.schema import Json
+from service.errors import Unavailable
 from service.jobs import queue
 from service.jobs.schemas import UNFINISHED, Job, TimeLimit
 from service.names import new_id
@@ -68,25 +70,25 @@ def accept(
     time_limit: float | None,
     prepare: Callable[[Workspace], Prepared],
     idempotency: queue.Idempotency | None = None,
-) -> str:
-    """Checks a request and queues its job, durably. Gives the job's id."""
+) -> Json:
+    """Checks a request and queues its job, durably. Gives the job."""
     settings, database = resources.settings, resources.database
     if time_limit is not None and time_limit > settings.job_time_limit:
         message = f"time_limit may be at most the server's, which is {settings.job_time_limit:g} s."
         raise InputError("invalid_time_limit", message, ["time_limit"])
     with database.read() as session:
         if job_id := queue.earlier(session, idempotency):
-            return job_id
+            return queue.describe(queue.find(session, job_id))
         queue.check_room(session, settings.max_queued_jobs)
     with open_workspace(resources) as workspace:
         prepared = prepare(workspace)
     with database.write() as session:
         if job_id := queue.earlier(session, idempotency):
-            return job_id
+            return queue.describe(queue.find(session, job_id))
         queue.check_room(session, settings.max_queued_jobs)
         job_id, payload = new_id("job"), {**prepared.payload, "time_limit": time_limit}
         queue.add(session, job_id, kind, payload, prepared.pin(session), idempotency)
-    return job_id
+        return queue.describe(queue.find(session, job_id))
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,12 @@ class _Submission:
     idempotency: queue.Idempotency | None
 
     async def start(self, kind: str, body: TimeLimit, prepare: Callable[[Workspace], Prepared]) -> Response:
-        job_id = await run_heavy(accept, self.resources, kind, body.time_limit, prepare, self.idempotency)
-        job = await wait_for(self.resources, job_id, self.wait)
-        location = f"{self.request.scope.get('root_path', '')}/v1/jobs/{job_id}"
+        job = await run_heavy(accept, self.resources, kind, body.time_limit, prepare, self.idempotency)
+        if self.wait:
+            # The job is stored by now. A 503 would invite a retry, and so a second job.
+            with suppress(Unavailable):
+                job = await wait_for(self.resources, job["id"], self.wait)
+        location = f"{self.request.scope.get('root_path', '')}/v1/jobs/{job['id']}"
         return json_response(job, 200 if self.wait and job["status"] not in UNFINISHED else 202, {"Location": location})
 
 

@@ -1,4 +1,4 @@
-"""The recipes that /docs offers. They work on the sample that `--demo` loads."""
+"""The recipes and rows that /docs offers. They work on the sample that `--demo` loads."""
 
 from algorithms.catalog import CATALOG
 from algorithms.schema import Json, Task
@@ -34,3 +34,15 @@ RECIPES = {
         for name, algorithm in CATALOG.items()
     },
 }
+
+PENGUIN = {
+    "island": "Biscoe",
+    "bill_length_mm": 47.1,
+    "bill_depth_mm": 14.6,
+    "flipper_length_mm": 217,
+    "body_mass_g": 5200,
+    "sex": "female",
+    "year": 2008,
+}
+"""A row for the demo's model `species`."""
+PENGUIN_CSV = f"{','.join(PENGUIN)}\n{','.join(map(str, PENGUIN.values()))}\n"

@@ -80,8 +80,6 @@ def _check_parts(bundle: Bundle) -> None:
     require(len(findings.commonest) == len(targets), "a baseline for each target")
     require(len(findings.glimpses) == max(1, len(targets)), "plots for each target")
     require({rule.name for rule in bundle.reading.others} >= {one.name for one in targets}, "a rule for each target")
-    for evidence, target in zip(findings.evidence, targets, strict=False):
-        require(bool(evidence.classes) == bool(target.classes), "evidence of its target's kind")
     for plots in findings.glimpses:
         for series in plots:
             series.check()

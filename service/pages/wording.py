@@ -3,9 +3,9 @@
 import json
 import math
 from collections.abc import Sequence
-from decimal import ROUND_CEILING, Context, Decimal
 
 from algorithms.schema import Json
+from algorithms.theory.wording import amount_up
 
 ABSENT = "–"
 
@@ -40,9 +40,7 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def margin(half_width: float | None) -> str:
     """Rounded up, as in a certificate's sentence."""
-    if half_width is None:
-        return ABSENT
-    return f"± {float(Context(prec=3, rounding=ROUND_CEILING).plus(Decimal(str(half_width)))):,.12g}"
+    return ABSENT if half_width is None else f"± {amount_up(half_width)}"
 
 
 def heading(key: str) -> str:

@@ -1,6 +1,8 @@
 """Keeps versions loaded, and remembers which one a name means until the database changes."""
 
+import math
 import threading
+import time
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
@@ -14,6 +16,7 @@ from service.store import blobs
 from service.store.database import Database
 
 _MAX_ROUTES = 10_000
+_RETRY_SECONDS = 1.0
 # A loaded model holds its arrays, what it derives from them, and Python objects for its names.
 _BYTES_A_FILE_BYTE = 2
 _BYTES_A_MODEL = 1 << 16
@@ -29,6 +32,8 @@ class Route:
     notices: list[Notice]
     generation: int
     """Of the database, when this was looked up."""
+    expires: float = math.inf
+    """For a route that could not be confirmed, and may have missed a commit."""
 
 
 class PredictorCache:
@@ -43,7 +48,7 @@ class PredictorCache:
     def peek(self, address: Address) -> tuple[Route, Predictor] | None:
         """Without touching the database, if nothing was committed since the last look."""
         route = self._routes.get(address)
-        if route is None or route.generation != self._database.changes.generation:
+        if route is None or route.generation != self._database.changes.generation or route.expires < time.monotonic():
             return None
         predictor = self._cached(route.version_id)
         return None if predictor is None else (route, predictor)
@@ -61,7 +66,7 @@ class PredictorCache:
             stale = self._routes.get(address)
             if stale is None or (predictor := self._cached(stale.version_id)) is None:
                 raise
-            route = replace(stale, generation=generation)
+            route = replace(stale, generation=generation, expires=time.monotonic() + _RETRY_SECONDS)
         else:
             route = Route(version.id, version.number, notices, generation)
             predictor = self._cached(version.id) or self._load(version.id, version.blob_id)

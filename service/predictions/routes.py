@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from fastapi import Depends, Query, Request, Response
 
+from service.models.examples import PENGUIN, PENGUIN_CSV
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
 from service.predictions.schemas import Answer, PredictOptions, PredictRequest
@@ -16,20 +17,10 @@ from service.web.shortcut import direct
 
 routes = router("Predictions", key="predict")
 
-_PENGUIN = {
-    "island": "Biscoe",
-    "bill_length_mm": 47.1,
-    "bill_depth_mm": 14.6,
-    "flipper_length_mm": 217,
-    "body_mass_g": 5200,
-    "sex": "female",
-    "year": 2008,
-}
 _EXAMPLES = {
-    "Rows by name": {"rows": [_PENGUIN]},
-    "Columns and rows": {"columns": list(_PENGUIN), "rows": [list(_PENGUIN.values())]},
+    "Rows by name": {"rows": [PENGUIN]},
+    "Columns and rows": {"columns": list(PENGUIN), "rows": [list(PENGUIN.values())]},
 }
-_CSV = f"{','.join(_PENGUIN)}\n{','.join(map(str, _PENGUIN.values()))}\n"
 
 
 def _options(options: Annotated[PredictOptions, Query()]) -> None:
@@ -48,7 +39,7 @@ _DESCRIPTION: dict[str, Any] = {
                     "schema": PredictRequest.model_json_schema(),
                     "examples": examples(_EXAMPLES),
                 },
-                "text/csv": {"schema": {"type": "string"}, "example": _CSV},
+                "text/csv": {"schema": {"type": "string"}, "example": PENGUIN_CSV},
             },
         }
     },

@@ -142,7 +142,7 @@ class Serving:
         body = await bodies.read(request, limit, _TOO_LARGE)
         for header, value in request.scope["headers"]:
             if header == b"content-encoding" and value.lower() not in (b"", b"identity"):
-                body = await run_heavy(_inflate, body, value.decode("latin-1").lower(), limit)
+                body = await run_in_threadpool(_inflate, body, value.decode("latin-1").lower(), limit)
         with Notices() as notices:
             if len(body) <= codec.inline_bytes:
                 frame, asked = codec.read(body, predictor.reader)

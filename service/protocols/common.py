@@ -20,17 +20,6 @@ Model = TypeVar("Model", bound=BaseModel)
 # The closing quote is optional so that a broken string is scanned once.
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN', re.DOTALL)
 
-PENGUIN = {
-    "island": "Biscoe",
-    "bill_length_mm": 47.1,
-    "bill_depth_mm": 14.6,
-    "flipper_length_mm": 217,
-    "body_mass_g": 5200,
-    "sex": "female",
-    "year": 2008,
-}
-"""A row for the demo's model `species`."""
-
 
 class Foreign(BaseModel):
     """Part of another protocol's request. Clients add fields of their own, so unknown ones are passed over."""

@@ -65,8 +65,7 @@ class Pinned:
 
     @cached_property
     def recipe(self) -> Recipe:
-        resolved = self.document["recipe"]
-        return Recipe.model_validate({field: resolved[field] for field in resolved.keys() & Recipe.model_fields.keys()})
+        return Recipe.within(self.document["recipe"])
 
     def read(self, workspace: Workspace, dataset: Handle, *, scored: bool) -> Source:
         """The inputs as this version reads them. Rows that are to be scored also need the targets and the group."""

@@ -72,6 +72,13 @@ def test_compiling_is_not_charged(executor, budget):
     assert executor.run([partial(units.compile_for, 2.5)], Budget(2, 1 << 30)) == ["compiled"]
 
 
+def test_results_that_add_up_count_against_the_memory_limit(executor):
+    unit = partial(units.make_bytes, 4 * MIB)
+    assert len(executor.run([unit] * 4, Budget(60, 100 * MIB))) == 4
+    with pytest.raises(InputError, match="100 MiB"):
+        executor.run([unit] * 30, Budget(60, 100 * MIB))
+
+
 def test_the_memory_limit_kills_the_unit(executor, tmp_path):
     with pytest.raises(InputError, match="over the 50 MiB") as refusal:
         executor.run([partial(units.occupy, 100, partial(units.hold, tmp_path))], Budget(120, 50 * MIB))

@@ -89,3 +89,7 @@ def is_alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def make_bytes(size, progress):
+    return bytes(size)

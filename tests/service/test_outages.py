@@ -3,6 +3,7 @@
 import os
 import resource
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import psutil
@@ -10,7 +11,7 @@ import pytest
 
 from service.jobs.queue import MAX_SETBACKS
 from tests.service.crew import SLOW, child_fitting, everything, numbers
-from tests.service.harness import GENTOO, PENGUINS, Site, as_csv, eventually, ok, refused, unique
+from tests.service.harness import ENDLESS, GENTOO, PENGUINS, Site, as_csv, eventually, ok, refused, unique
 
 LARGE = {"target": "species", "cv": None, "algorithm": {"name": "mlp", "epochs": 1, "hidden_layer_sizes": [700, 700]}}
 """Makes a model file of about 2 MB."""
@@ -82,6 +83,17 @@ def test_an_outage_refuses_writes_keeps_predicting_and_costs_a_job_one_attempt(a
     assert (ended["status"], ended["attempts"], numbers(api, model)) == ("succeeded", 2, [1])
     refused(api.get(f"/v1/datasets/{name}"), 404)
     assert api.rows(api.upload("x\n1\n2\n")) == [[1], [2]]
+
+
+def test_a_caller_who_waits_is_given_its_job_rather_than_a_reason_to_retry(api):
+    table, path = api.upload(PENGUINS), f"/v1/models/{unique('model')}/versions?wait=120"
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(api.post, path, json={"dataset": table["id"], **ENDLESS})
+        child_fitting(api.process, table)
+        with taken_away(api):
+            job = ok(waiting.result(), 202)
+    eventually(lambda: api.post(f"/v1/jobs/{job['id']}/cancel").is_success)
+    assert api.job(job)["status"] == "cancelled"
 
 
 @pytest.mark.sqlite_only

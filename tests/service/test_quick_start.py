@@ -3,10 +3,12 @@ from tests.service.harness import GENTOO, PENGUINS, codes, ok, unique
 
 def test_three_calls_lead_from_a_file_to_a_prediction(api):
     name = unique("penguins")
-    dataset = ok(api.post("/v1/datasets", files={"file": (f"{name}.csv", PENGUINS.read_bytes())}), 201)
+    # A target of its own keeps other tests' work on these rows out of its ledger.
+    file = PENGUINS.read_bytes().replace(b"species", b"kind", 1)
+    dataset = ok(api.post("/v1/datasets", files={"file": (f"{name}.csv", file)}), 201)
     assert (dataset["name"], dataset["rows"]) == (name, 344)
 
-    version = api.run(f"/v1/models/{name}/versions", dataset=name, target="species")
+    version = api.run(f"/v1/models/{name}/versions", dataset=name, target="kind")
     certificate = version["certificate"]
     assert len({candidate["algorithm"]["name"] for candidate in version["cv"]["candidates"]}) > 4
     assert version["algorithm"] == version["cv"]["candidates"][version["cv"]["best"]]["algorithm"]

@@ -9,10 +9,11 @@ from fastapi.responses import PlainTextResponse
 from algorithms.errors import listing, quote
 from service.errors import NotFound, Problem
 from service.models import registry
+from service.models.examples import PENGUIN, PENGUIN_CSV
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
 from service.predictions.serving import parse_query
-from service.protocols.common import PENGUIN, VERSIONED, Addressed, serving
+from service.protocols.common import VERSIONED, Addressed, serving
 from service.protocols.mlflow.codec import CSV, INLINE_BYTES, PARQUET, InvocationCodec
 from service.protocols.mlflow.schemas import Invocation, InvocationError, InvocationOptions, InvocationReply
 from service.resources import Shared
@@ -47,7 +48,6 @@ _EXAMPLES = {
     "instances": {"instances": [list(PENGUIN.values())]},
     "inputs": {"inputs": {name: [value] for name, value in PENGUIN.items()}},
 }
-_CSV = f"{','.join(PENGUIN)}\n{','.join(map(str, PENGUIN.values()))}\n"
 
 
 def _invocation(
@@ -70,7 +70,7 @@ _INVOCATION: dict[str, Any] = {
     "openapi_extra": {
         "requestBody": {
             "content": {
-                CSV: {"schema": {"type": "string"}, "example": _CSV},
+                CSV: {"schema": {"type": "string"}, "example": PENGUIN_CSV},
                 PARQUET: {"schema": {"type": "string", "format": "binary"}},
             }
         }

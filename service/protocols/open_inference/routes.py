@@ -8,18 +8,18 @@ from sqlalchemy import select
 
 from algorithms.errors import quote
 from algorithms.schema import Json
-from service.errors import NotFound, Unavailable
+from service.errors import NotFound
 from service.models import registry
+from service.models.examples import PENGUIN
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
 from service.predictions.serving import parse_query
-from service.protocols.common import PENGUIN, VERSIONED, Addressed, RowOptions, serving
+from service.protocols.common import VERSIONED, Addressed, RowOptions, serving
 from service.protocols.open_inference import schemas
 from service.protocols.open_inference.codec import InferenceCodec
 from service.protocols.open_inference.inputs import HEADER
 from service.protocols.open_inference.outputs import offered
 from service.resources import Shared
-from service.store.migrate import check_schema
 from service.store.records import VersionRecord
 from service.tables.schemas import ColumnRule
 from service.web.access import needs
@@ -114,9 +114,7 @@ async def check_server_live() -> schemas.ServerLive:
 @needs("none")
 def check_server_ready(resources: Shared) -> schemas.ServerReady:
     """Answers 200 when the server can take requests."""
-    if resources.draining.is_set():
-        raise Unavailable("shutting_down", "The server is shutting down.")
-    check_schema(resources.database)
+    resources.check_ready()
     return schemas.ServerReady()
 
 
