@@ -1,5 +1,6 @@
 """Times rivals side by side, and prints what was found."""
 
+import ctypes
 import multiprocessing
 import platform
 import re
@@ -55,7 +56,8 @@ def _status(name: str) -> int:
 
 
 def timed(run: Callable[[], Any]) -> tuple[Any, float, int]:
-    """The result, the seconds, and how far this process's memory rose above where it began. Needs Linux."""
+    """The result, the seconds, and how far this process's memory rose above where it began. Needs glibc."""
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that an earlier round freed would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")
     before, started = _status("VmRSS"), time.perf_counter()
     result = run()
