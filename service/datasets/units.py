@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import orjson
 
-from algorithms.errors import Notices
+from algorithms.errors import Notice, Notices
 from algorithms.features.hashing import row_hashes
 from algorithms.schema import Json
 from service.compute.frame_files import write_frame
@@ -29,6 +29,8 @@ class Digest:
     content: str
     description: Json
     """The fields of a `Dataset` that follow from the table."""
+    doubts: Sequence[Notice] = ()
+    """The warnings that came from reading it, as opposed to those about what it holds."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ def write_table(table: Table, folders: Folders) -> Digest:
     write_parquet(table, folders.parquet / PARQUET)
     frame = to_frame(table)
     write_frame(frame, folders.frame)
+    hashes = np.sort(row_hashes(frame, list(frame.columns)))
     with Notices() as notices:
-        columns = [column.model_dump(mode="json") for column in profile(table, frame)]
-    content = hashlib.sha256(np.sort(row_hashes(frame, list(frame.columns))).data).hexdigest()
+        columns = [column.model_dump(mode="json") for column in profile(table, frame, hashes)]
     description = {
         "rows": len(frame),
         "columns": columns,
@@ -58,7 +60,7 @@ def write_table(table: Table, folders: Folders) -> Digest:
         "sha256": _sha256(folders.parquet / PARQUET),
         "warnings": notices,
     }
-    return Digest(table.rules, content, description)
+    return Digest(table.rules, hashlib.sha256(hashes.data).hexdigest(), description)
 
 
 def ingest(
@@ -72,9 +74,9 @@ def ingest(
     with Notices() as notices:
         table, read_as = read_file(upload, options, max_bytes=max_bytes, max_columns=max_columns, like=like)
     digest = write_table(table, folders)
-    notices += digest.description["warnings"]
-    digest.description.update(read_as=read_as.model_dump(mode="json"), sha256=_sha256(upload), warnings=notices)
-    return digest
+    warnings = notices + digest.description["warnings"]
+    digest.description.update(read_as=read_as.model_dump(mode="json"), sha256=_sha256(upload), warnings=warnings)
+    return replace(digest, doubts=notices)
 
 
 def make_frame(parquet: Path, rules: Sequence[ColumnRule] | None, folder: Path) -> None:

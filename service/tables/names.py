@@ -1,11 +1,11 @@
 """Column names: making a file's distinct, and finding a model's among those that were sent."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from algorithms.errors import InputError, listing, quote, warn
+from algorithms.features import labels
 from service.tables.values import clean
 
 _MAX_LENGTH = 1000
@@ -40,7 +40,7 @@ def name_columns(header: Sequence[str]) -> list[str]:
 
 def fold(name: str) -> str:
     """What is left of a name without its case, padding, Unicode form and way of joining words."""
-    return _WORD_BREAKS.sub(" ", unicodedata.normalize("NFKC", clean(name)).casefold())
+    return _WORD_BREAKS.sub(" ", labels.fold(clean(name)))
 
 
 def match_names(wanted: Iterable[str], given: Sequence[str], reserved: Collection[str] = ()) -> dict[str, int]:

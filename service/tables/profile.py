@@ -6,7 +6,7 @@ import pyarrow as pa
 from algorithms.errors import listing, warn
 from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame, Labels
 from algorithms.features.screening import is_constant, is_identifier
-from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.arrays import Array, Floats, Ints
 from algorithms.schema import Label
 from service.tables.columns import to_floats, whole
 from service.tables.dates import write_date
@@ -18,11 +18,10 @@ _COMMONEST = 5
 _FEW_NUMBERS = 20
 _SHOWN_CHARACTERS = 80
 _QUANTILES = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
-_BLOCK_CELLS = 1 << 16
 
 
-def profile(table: Table, frame: Frame) -> list[ColumnProfile]:
-    """Summarises each column of a table, given its frame too. Warns of identifiers, constants and repeats."""
+def profile(table: Table, frame: Frame, hashes: Ints) -> list[ColumnProfile]:
+    """Summarises each column, given the frame and sorted row hashes. Warns of identifiers, constants and repeats."""
     profiles = [
         _number_profile(rule, whole(column))
         if rule.type in NUMBER_TYPES
@@ -36,7 +35,7 @@ def profile(table: Table, frame: Frame) -> list[ColumnProfile]:
     constants = [one.name for one in profiles if one.distinct <= 1 and is_constant(frame, one.name)]
     if constants and len(frame) > 1:
         warn("constant_columns", f"These columns are the same in every row: {listing(constants)}. {left_out}")
-    if repeats := _count_repeats(frame):
+    if repeats := np.count_nonzero(hashes[1:] == hashes[:-1]):
         message = f"{repeats:,} of the {len(frame):,} rows repeat an earlier row. They were kept; if they are"
         warn("repeated_rows", f"{message} copies, held-out scores will be too good.")
     return profiles
@@ -124,22 +123,3 @@ def _quantiles(ordered: Floats) -> Quantiles:
         return min(max(low * (1 - part) + high * part, low), high)
 
     return Quantiles(**{name: at(share) for name, share in _QUANTILES.items()})
-
-
-def _count_repeats(frame: Frame) -> int:
-    """How many rows equal an earlier one, by 64-bit hashes."""
-    width = len(frame.columns)
-    salts = np.random.default_rng(0).integers(0, 2**64, width, np.uint64)
-    hashes = np.empty(len(frame), np.uint64)
-    step = max(1, _BLOCK_CELLS // width)
-    for start in range(0, len(frame), step):
-        block = slice(start, start + step)
-        # Adding zero makes -0.0 and 0.0 one.
-        bits = (np.hstack([frame.numbers[block], frame.codes[block]]) + 0.0).view(np.uint64) ^ salts
-        # The finaliser of SplitMix64.
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(factor)
-        hashes[block] = bits.sum(axis=1)
-    hashes.sort()
-    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))

@@ -12,10 +12,9 @@ import pytest
 from algorithms.errors import InputError
 from service.errors import TooLarge
 from service.tables.bodies import read_csv_body
-from service.tables.profile import profile
 from service.tables.rows import RowReader
 from service.tables.table import to_frame
-from tests.tables.frames import frame_rows
+from tests.tables.frames import frame_rows, profile_of
 from tests.tables.test_formats import FILES
 
 WORDS = [
@@ -142,7 +141,7 @@ def test_any_bytes_give_a_table_or_a_refusal(read, seed):
         content = damaged(rng)
         with contextlib.suppress(InputError, TooLarge):
             table = read(content).table
-            tables += len(profile(table, to_frame(table))) > 0
+            tables += len(profile_of(table)) > 0
         with contextlib.suppress(InputError):
             read_csv_body(content, reader, True)
     assert tables > 20
