@@ -17,7 +17,8 @@ def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool) -> Fr
     # The caller has bounded the body's size, and with it the table's.
     unlimited = Limits(bytes=2 * len(content) + 2, columns=len(content) + 1)
     text = inspect(content, ReadOptions(header=True), unlimited)
-    rows = list(text.rows())
+    # Answers are matched to rows by position, so no row may go unmentioned.
+    rows = list(text.rows(strict=True))
     if rows and ends_with_totals(rows[-1], lambda index: [row[index] for row in rows[:-1]]):
         rows.pop()
     header = list(text.layout.header or ())

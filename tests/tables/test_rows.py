@@ -157,6 +157,16 @@ def test_a_bad_csv_body_is_refused_with_its_cause(body, cause):
         read_csv_body(body, READER, False)
 
 
+@pytest.mark.parametrize(
+    ("body", "line"), [(b"a,b\n,\n1,2\n", 2), (b"a,b\n1,2\n,\n", 3), (b'a\n""\n1\n', 2), (b"a,b\n\n1,2\n\n", None)]
+)
+def test_a_csv_row_that_gets_no_prediction_is_named_wherever_it_stands(body, line):
+    with Notices() as notices:
+        assert len(read_csv_body(body, READER, True)) == 1
+    said = [f"Rows without any value were left out, at line {line}."] if line else []
+    assert [notice.message for notice in notices] == said
+
+
 def test_the_serving_path_does_not_load_pyarrow():
     code = "import sys, service.tables.rows; assert 'pyarrow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

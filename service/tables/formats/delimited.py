@@ -47,9 +47,9 @@ class Text:
     stray_quote: int | None
     """The line whose quote showed that quotes must be read as text."""
 
-    def rows(self) -> Iterator[Sequence[str]]:
+    def rows(self, *, strict: bool = False) -> Iterator[Sequence[str]]:
         try:
-            yield from data_rows(records(self.content, self.dialect, self.first_line), self.layout)
+            yield from data_rows(records(self.content, self.dialect, self.first_line), self.layout, strict=strict)
         except RaggedRow:
             if self.stray_quote is None:
                 raise

@@ -21,8 +21,8 @@ class RaggedRow(InputError):
     """A row has more or fewer cells than the first."""
 
 
-def data_rows(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[Any]]:
-    """The rows of data, each `layout.width` cells long."""
+def data_rows(records: Iterable[Record], layout: Layout, *, strict: bool = False) -> Iterator[Sequence[Any]]:
+    """The rows of data, each `layout.width` cells long. `strict` also warns of empty rows at either end."""
     width, header = layout.width, layout.header
     gaps: list[int] = []
     notes: list[Record] = []
@@ -31,6 +31,8 @@ def data_rows(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[An
     after_gap = False
     for line, cells in records:
         if line < layout.data_line:
+            if strict and line > layout.first_line and is_blank(cells) and (len(cells) == width or width == 1):
+                empty.append(line)
             continue
         if is_blank(cells):
             after_gap = True
@@ -47,7 +49,7 @@ def data_rows(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[An
                 empty += gaps
                 gaps, notes, after_gap = [], [], False
             yield cells if len(cells) == width else _fit((line, cells), layout)
-    if empty:
+    if empty := empty + (gaps if strict else []):
         warn("empty_rows", f"Rows without any value were left out, at line {listing(empty)}.")
     if others := others + [line for line, _ in notes]:
         warn("lines_skipped", f"Comments, notes or repeated headers were left out, at line {listing(others)}.")
