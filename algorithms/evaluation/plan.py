@@ -101,8 +101,11 @@ def _marked_rows(frame: Frame, column: str, value: Label, parse: columns.Parse) 
     labels, mark = frame.labels(column), parse(column, value)
     marked = [code for code, label in enumerate(labels.levels) if label == mark]
     if not len(test := np.flatnonzero(np.isin(labels.codes, marked))):
-        seen = listing(sorted(classes_in(frame, column)))
-        message = f"No row has {quote(value)} in {quote(column)}, which holds {seen}."
+        message = f"No row has {quote(value)} in {quote(column)}"
+        if frame.columns[column].type == "datetime":
+            message += f". To hold out the latest rows, give time: {quote(column)} and a fraction."
+        else:
+            message += f", which holds {listing(sorted(classes_in(frame, column)))}."
         raise InputError("empty_holdout", message, ["holdout", "value"])
     return Split(test)
 
@@ -203,13 +206,20 @@ def _field_candidates(
 
 
 def _settle_threshold(plan: Plan, recipe: Recipe, rare: bool) -> float | Literal["auto"] | None:
-    if recipe.threshold is not None and (len(plan.targets) != 1 or len(plan.targets[0].classes) != 2):
-        raise InputError("not_binary", "A threshold needs one target of two classes.", ["threshold"])
     if recipe.gave("threshold") or not rare or recipe.metric != "auto" or plan.folds is None:
         return recipe.threshold
     # A candidate without probabilities keeps its own rule, which a resolved recipe could not say.
     able = all("probabilities" in capabilities(entrant.algorithm, plan.task) for entrant in plan.entrants)
     return "auto" if able and len(plan.targets) == 1 and recipe.preset is None else None
+
+
+def _check_classes(training: Frame, recipe: Recipe, targets: Sequence[Target]) -> None:
+    if recipe.threshold is not None and (len(targets) != 1 or len(targets[0].classes) != 2):
+        raise InputError("not_binary", "A threshold needs one target of two classes.", ["threshold"])
+    for target in targets:
+        if target.classes and len(left := classes_in(training, target.name)) < 2:
+            message = f"The holdout leaves only {listing(left)} in {quote(target.name)} to train on."
+            raise InputError("one_class", f"{message} Choose another holdout or seed.", ["holdout"])
 
 
 def _with_positive_class(
@@ -238,6 +248,7 @@ def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) 
 
     holdout, split = _hold_out(frame, recipe, purpose, tables)
     training = frame if split is None else frame.take(split.train(len(frame)))
+    _check_classes(training, recipe, targets)
     # What is rare shapes the model, so the holdout's labels must have no say in it.
     targets = _with_positive_class(training, recipe, targets, tables.parse)
     rare = bool(targets) and columns.rare_class(training, targets[0]) is not None
@@ -261,6 +272,7 @@ def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) 
     cv, folds, entrants = _field_candidates(training, recipe, targets, admission, purpose)
 
     plan = Plan(recipe, tables, task, targets, metric, entrants, training.rows, held, folds)
+    threshold = _settle_threshold(plan, recipe, rare)
     resolved = {
         "features": features,
         "ignore": [],
@@ -268,9 +280,9 @@ def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) 
         "algorithm": entrants[0].algorithm if len(entrants) == 1 else None,
         "grid": None,
         "candidates": [Candidate(algorithm=one.algorithm) for one in entrants] if len(entrants) > 1 else None,
-        "require": required,
+        "require": _required(recipe.model_copy(update={"threshold": threshold}), task, is_auto),
         "positive_class": classes[targets[0].positive] if len(classes) == 2 else None,
-        "threshold": _settle_threshold(plan, recipe, rare),
+        "threshold": threshold,
         "preprocessing": preprocessing,
         "cv": cv,
         "metric": metric,

@@ -64,6 +64,8 @@ def prepare(
     with Notices() as notices:
         plan, holdout = _plan(workspace, request, dataset, purpose)
     check_nesting(plan)
+    # No upload has answered for a table typed in place, so the job tells how it was read.
+    warnings = [*(draft.digest.doubts if draft else ()), *notices]
     inputs = [one.id for one in (dataset, holdout) if one is not None]
     written = draft and draft.write(workspace.resources)
 
@@ -73,7 +75,7 @@ def prepare(
         return [find_named_in(session, dataset_id, "dataset").id for dataset_id in inputs]
 
     recipe = plan.recipe.model_copy(update={"dataset": dataset.id}).model_dump(mode="json")
-    return plan, Prepared({"recipe": recipe, "warnings": notices, **payload}, pin)
+    return plan, Prepared({"recipe": recipe, "warnings": warnings, **payload}, pin)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ KNN = {**SPECIES, "algorithm": "knn"}
         ({**KNN, "holdout": {"column": "year", "value": 1999}}, "2007, 2008, 2009"),
         ({**KNN, "holdout": {"fraction": 0.9999}}, "0 rows to train on"),
         ({**KNN, "threshold": 0.3}, "two classes"),
+        ({"target": "body_mass_g", "algorithm": "ridge", "threshold": 0.3}, "two classes"),
+        ({"target": "sex", "holdout": {"column": "sex", "value": "male"}}, "leaves only 'female'"),
         ({**KNN, "time": "island"}, "date or a number"),
         ({**KNN, "time_limit": 1e9}, "3600"),
         ({**KNN, "preprocessing": {"polynomial": 30}}, "terms"),
@@ -88,6 +90,25 @@ def test_a_table_typed_in_place_is_stored_only_if_its_recipe_is_accepted(api):
     assert api.coefficients(version) == pytest.approx({"(intercept)": 2 / 3, "x": 2 / 3})
     assert (version["cv"], version["certificate"]) == (None, None)
     assert api.rows({"id": version["dataset"]}) == table["rows"]
+
+
+def test_how_a_table_typed_in_place_was_read_is_said(api):
+    table = {"columns": ["x", "y"], "rows": [[1, 1], [1, 1], [2, 2], [3, 3], ["4o", 4], [5, 5], [6, 7]]}
+    version = api.run("/v1/models/typo/versions", dataset=table, target="y", algorithm="ridge", preset="textbook")
+    assert codes(version) == {"stray_values"}
+
+
+def test_a_recipe_whose_threshold_was_tuned_by_default_resolves_to_itself(api):
+    dataset = api.upload(as_csv(x=np.arange(60) / 7, y=[int(row % 12 == 0) for row in range(60)]))
+    first = api.train(dataset, target="y", algorithm="logistic_regression")
+    assert first["recipe"]["threshold"] == "auto"
+    assert api.run(f"/v1/models/{unique('again')}/versions", **first["recipe"])["recipe"] == first["recipe"]
+
+
+def test_a_holdout_date_that_no_row_has_points_to_time(api):
+    dataset = api.upload(as_csv(day=["2024-01-01", "2024-01-02", "2024-01-03"], x=[1, 3, 4], y=[1, 2, 4]))
+    problem = refused(api.submit(dataset, target="y", holdout={"column": "day", "value": "2020-01-01"}))
+    assert "time: 'day'" in problem["detail"]
 
 
 def test_the_textbook_preset_drops_smoothing_unless_asked(api, penguins):
