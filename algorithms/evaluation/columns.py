@@ -9,7 +9,7 @@ from algorithms.errors import InputError, listing, quote, suggestion, warn
 from algorithms.evaluation.recipe import Recipe
 from algorithms.evaluation.scoring import classes_in, truth_of
 from algorithms.features.frame import Frame
-from algorithms.features.screening import is_constant, is_identifier
+from algorithms.features.screening import constant_columns, is_identifier
 from algorithms.matrix import Target, spell
 from algorithms.schema import Label, Task
 
@@ -148,7 +148,8 @@ def choose_features(frame: Frame, recipe: Recipe, needs: Sequence[Needs]) -> lis
     if recipe.features is None:
         excluded.update(recipe.targets, _splitting_columns(recipe))
     names = [name for name in recipe.features or frame.columns if name not in excluded]
-    unusable = [name for name in names if any(frame.columns[name].type not in one.types for one in needs)]
+    usable = frozenset.intersection(*(frozenset(one.types) for one in needs))
+    unusable = [name for name in names if frame.columns[name].type not in usable]
     if unusable and recipe.features is not None:
         kind = frame.columns[unusable[0]].type
         message = f"The algorithm cannot use {kind} columns such as {quote(unusable[0])}."
@@ -156,7 +157,7 @@ def choose_features(frame: Frame, recipe: Recipe, needs: Sequence[Needs]) -> lis
     names = _leave_out(names, unusable, "unusable_column", "the algorithm cannot use columns of that type.")
     if not names:
         raise InputError("no_features", "No column that the algorithm can use is left to learn from.", ["features"])
-    constant = [name for name in names if is_constant(frame, name)]
+    constant = constant_columns(frame, names)
     if len(constant) == len(names) and (recipe.targets or len(frame) < 2):
         message = f"Every feature is constant ({listing(names)}), so there is nothing to learn from."
         raise InputError("no_features", message, ["features"])

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from algorithms.evaluation.metrics import operating_points
 from algorithms.evaluation.scoring import Outcome
 from algorithms.matrix import Layout, Matrix
-from algorithms.numerics.arrays import Array, Floats, Ints, plain, require_shape
+from algorithms.numerics.arrays import Array, Bools, Floats, Ints, plain, require_shape
 from algorithms.numerics.principal import principal_axes
+from algorithms.numerics.threads import each
 from algorithms.schema import Label
 
 _POINTS = 1000
@@ -39,20 +39,29 @@ def _spaced(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
+def _roc_points(is_positive: Bools, scores: Floats) -> Floats:
+    """The origin and evenly spaced cuts. Rows are counted only at those, which takes no more than sorted scores."""
+    ranked, positives = np.sort(scores), np.sort(np.compress(is_positive, scores))
+    distinct = ranked[np.append(ranked[1:] != ranked[:-1], True)]
+    cuts = distinct[-_spaced(len(distinct) + 1, _CURVE_POINTS)[1:]]
+    called, hits = (np.append(0, len(one) - np.searchsorted(one, cuts)) for one in (ranked, positives))
+    return np.column_stack([(called - hits) / (len(ranked) - len(positives)), hits / len(positives)])
+
+
 def of_outcome(outcome: Outcome) -> tuple[Series, ...]:
     target, ranking = outcome.target, outcome.scores if outcome.probabilities is None else outcome.probabilities
     if ranking is None:
         sample = outcome[_spaced(len(outcome.truth), _POINTS)]
         return (Series("predicted", "actual", np.column_stack([sample.predicted, sample.truth])),)
     commonest = np.sort(np.argsort(-np.bincount(outcome.truth), kind="stable")[:_CURVES]).tolist()
-    curves = []
-    for index in [target.positive] if len(target.classes) == 2 else commonest:
-        _, hits, alarms = operating_points(outcome.truth == index, ranking[:, index])
-        if hits[-1] and alarms[-1]:
-            points = np.column_stack([np.append(0, alarms) / alarms[-1], np.append(0, hits) / hits[-1]])
-            thinned = points[_spaced(len(points), _CURVE_POINTS)]
-            curves.append(Series("false positive rate", "true positive rate", thinned, target.classes[index]))
-    return tuple(curves)
+
+    def curve(index: int) -> Series | None:
+        if (is_positive := outcome.truth == index).all() or not is_positive.any():
+            return None
+        points = _roc_points(is_positive, np.fmax(ranking[:, index], -np.inf))
+        return Series("false positive rate", "true positive rate", points, target.classes[index])
+
+    return tuple(filter(None, each(curve, [target.positive] if len(target.classes) == 2 else commonest)))
 
 
 def of_rows(x: Matrix, output: Array, layout: Layout) -> tuple[Series, ...]:

@@ -2,52 +2,47 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from scipy.special import gammaln
 
 from algorithms.errors import listing, quote, warn
 from algorithms.evaluation.splits import sorted_codes
-from algorithms.features.frame import NUMBER_TYPES, Frame
+from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 from algorithms.matrix import Target
-from algorithms.numerics.arrays import Ints
+from algorithms.numerics.arrays import Bools, Floats, Ints
+from algorithms.numerics.threads import map_blocks
 
 # A small sample, judged leniently, clears nearly every column; the large one confirms what is left.
 _SCREENED_ROWS, _CONFIRMED_ROWS, _LENIENCE = 128, 5000, 6
 # Shares of the disagreement that chance would give. One wrong label in a hundred comes to 0.04.
 _CLASS_TOLERANCE, _RANK_TOLERANCE, _GAP_TOLERANCE = 0.05, 0.0002, 0.1
 _FALSE_ALARMS = 0.001
+_BLOCK_COLUMNS = 256
 
 
-def _neighbours_disagree(frame: Frame, name: str, y: Ints, are_classes: bool) -> float | None:
-    """How much the targets of rows that are next to each other in this column differ, in tolerances.
+def _disagreement(steps: Ints, y: Ints, are_classes: bool, unavoidable: int) -> Floats:
+    """How much the targets of neighbouring rows differ, in tolerances. `steps` is (columns, pairs of neighbours).
 
-    `None` if too few rows share a category to tell. The rows must be shuffled, or ties in the column would
-    keep the table's order, which may be the target's.
+    The rows must be shuffled, or ties in a column would keep the table's order, which may be the target's.
     """
-    if frame.columns[name].type in NUMBER_TYPES:
-        steps = np.diff(y[np.argsort(frame.numeric([name])[:, 0], kind="stable")])
-        unavoidable = y.max()
-    else:
-        codes = frame.labels(name).codes
-        order = np.argsort(codes, kind="stable")
-        steps, unavoidable = np.diff(y[order])[np.diff(codes[order]) == 0], 0
-    if 2 * len(steps) < len(y):
-        return None
+    pairs = steps.shape[1]
     if are_classes:
-        by_chance = len(steps) * (1 - np.sum((np.bincount(y) / len(y)) ** 2))
-        return float((np.count_nonzero(steps) - unavoidable) / (_CLASS_TOLERANCE * by_chance))
-    return float(np.sum(np.maximum(steps**2 - 1, 0)) / (_RANK_TOLERANCE * len(steps) * 2 * y.var()))
+        by_chance = pairs * (1 - np.sum((np.bincount(y) / len(y)) ** 2))
+        return np.asarray((np.count_nonzero(steps, axis=1) - unavoidable) / (_CLASS_TOLERANCE * by_chance))
+    return np.asarray(np.sum(np.maximum(steps**2 - 1, 0), axis=1) / (_RANK_TOLERANCE * pairs * 2 * y.var()))
 
 
-def _gaps_disagree(frame: Frame, name: str, y: Ints) -> float:
-    """The errors, in tolerances, of guessing the class from whether the column is filled in.
+def _gaps_disagree(present: Bools, y: Ints) -> Floats:
+    """The errors, in tolerances, of guessing the class from which cells are `present`, (columns, rows).
 
     This is how a column recorded after the fact looks: a lifeboat's number, a date of cancellation.
     """
     counts = np.bincount(y)
-    filled = np.bincount(y[frame.present(name)], minlength=len(counts))
-    return float((len(y) - filled.max() - (counts - filled).max()) / (_GAP_TOLERANCE * (len(y) - counts.max())))
+    filled = np.add.reduceat(present[:, np.argsort(y)], np.cumsum(counts) - counts, axis=1, dtype=np.int64)
+    errors = len(y) - filled.max(axis=1) - (counts - filled).max(axis=1)
+    return np.asarray(errors / (_GAP_TOLERANCE * (len(y) - counts.max())))
 
 
 def _could_be_chance(y: Ints, are_classes: bool, columns: int) -> bool:
@@ -65,12 +60,25 @@ def _suspects(frame: Frame, names: Sequence[str], target: Target, columns: int, 
     if _could_be_chance(y, are_classes, columns):
         return list(names) if screening else []
 
-    def is_suspect(name: str) -> bool:
-        disagreement = _neighbours_disagree(sample, name, y, are_classes)
-        by_value = screening if disagreement is None else disagreement <= limit
-        return by_value or (are_classes and _gaps_disagree(sample, name, y) <= (limit + 1) / 2)
+    def judge(by_value: Bools, present: Bools) -> Bools:
+        return by_value | (_gaps_disagree(present, y) <= (limit + 1) / 2) if are_classes else by_value
 
-    return list(filter(is_suspect, names))
+    def judge_numbers(block: slice) -> Bools:
+        values = sample.numeric(numeric[block]).T.copy()
+        steps = np.diff(y[np.argsort(values, kind="stable")])
+        return judge(_disagreement(steps, y, are_classes, y.max()) <= limit, ~np.isnan(values))
+
+    def judge_labels(name: str) -> bool:
+        codes = sample.labels(name).codes
+        order = np.argsort(codes, kind="stable")
+        steps = np.diff(y[order])[None, np.diff(codes[order]) == 0]
+        too_few_alike = 2 * steps.size < len(y)
+        by_value = np.array([screening]) if too_few_alike else _disagreement(steps, y, are_classes, 0) <= limit
+        return bool(judge(by_value, codes[None] != MISSING)[0])
+
+    numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
+    verdicts = dict(zip(numeric, chain(*map_blocks(judge_numbers, len(numeric), _BLOCK_COLUMNS)), strict=True))
+    return [name for name in names if (verdicts[name] if name in verdicts else judge_labels(name))]
 
 
 def warn_of_leaks(frame: Frame, features: Sequence[str], target: Target) -> None:

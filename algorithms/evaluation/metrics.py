@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from algorithms.numerics.arrays import Bools, Floats, Ints
 from algorithms.numerics.distances import squared_distances
+from algorithms.numerics.threads import each
 from algorithms.schema import Label, Schema, Task
 
 Metric = Literal[
@@ -162,16 +163,23 @@ def operating_points(is_positive: Bools, scores: Floats) -> tuple[Floats, Ints, 
     return ranked[last_of_ties], true_positives, last_of_ties + 1 - true_positives
 
 
+def _areas(is_positive: Bools, scores: Floats) -> tuple[float, float]:
+    """Under the ROC curve and the precision-recall steps, as means over the positive rows.
+
+    This needs only sorted scores, which come several times faster than the order that sorts them.
+    """
+    scores = np.fmax(scores, -np.inf)  # NaN ranks last
+    positives, negatives = np.sort(np.compress(is_positive, scores)), np.sort(np.compress(~is_positive, scores))
+    beaten, beaten_or_tied = np.searchsorted(negatives, positives), np.searchsorted(negatives, positives, "right")
+    hits, alarms = len(positives) - np.searchsorted(positives, positives), len(negatives) - beaten
+    return float(np.mean(beaten + beaten_or_tied) / (2 * len(negatives))), float(np.mean(hits / (hits + alarms)))
+
+
 def from_ranking(truth: Ints, scores: Floats, classes: Sequence[int]) -> Values:
     """The areas under the curves of each of `classes` against the rest, averaged."""
-    areas = []
-    for index in classes:
-        is_positive = truth == index
-        if is_positive.any() and not is_positive.all():
-            _, hits, alarms = operating_points(is_positive, scores[:, index])
-            recall = np.append(0, hits) / hits[-1]
-            roc = np.trapezoid(recall, np.append(0, alarms) / alarms[-1])
-            areas.append((roc, np.diff(recall) @ (hits / (hits + alarms))))
+    counts = np.bincount(truth, minlength=scores.shape[1])
+    contested = [index for index in classes if 0 < counts[index] < len(truth)]
+    areas = list(each(lambda index: _areas(truth == index, scores[:, index]), contested))
     roc_auc, average_precision = np.mean(areas, axis=0).tolist() if areas else (math.nan, math.nan)
     return {"roc_auc": roc_auc, "average_precision": average_precision}
 

@@ -35,6 +35,10 @@ def _as_given(column: str, value: Label) -> Label:
     return value
 
 
+def _whole_row_hashes(frame: Frame) -> Ints:
+    return np.asarray(row_hashes(frame, list(frame.columns)), "<i8")
+
+
 @dataclass(frozen=True)
 class Tables:
     """The data that a recipe is resolved against."""
@@ -74,22 +78,17 @@ class Plan:
             algorithm, self.task, features, tasks, recipe.preprocessing, recipe.positive_class, recipe.seed
         )
 
-    @cached_property
-    def _hashes(self) -> Ints:
-        table = self.tables.main()
-        return row_hashes(table, list(table.columns)).astype("<i8")
-
     @property
     def taught(self) -> str:
         """Names the training rows in their order, on which folds and some fits depend."""
-        return hashlib.sha256(self._hashes[self.train].data).hexdigest()
+        return hashlib.sha256(_whole_row_hashes(self.frame).data).hexdigest()
 
     @property
     def spared(self) -> str:
         """Names the rows of the main table that are held out, wherever they stand; empty if there are none."""
         if self.holdout is None or self.tables.holdout is not None:
             return ""
-        return hashlib.sha256(np.sort(self._hashes[self.holdout]).data).hexdigest()
+        return hashlib.sha256(np.sort(_whole_row_hashes(self.tables.main().take(self.holdout))).data).hexdigest()
 
 
 def class_indexes(frame: Frame, targets: Sequence[Target]) -> Ints | None:

@@ -12,8 +12,11 @@ from algorithms.features.frame import MISSING, Frame
 from algorithms.features.labels import LabelIndex
 from algorithms.matrix import Matrix, Target
 from algorithms.numerics.arrays import Array, Floats, Ints
+from algorithms.numerics.threads import map_blocks
 from algorithms.pipeline import Pipeline, Prediction
 from algorithms.schema import Label, Task
+
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 16, 64
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,13 @@ def unsupervised_scores(pipeline: Pipeline, x: Matrix, output: Array) -> Scores:
     """`output` is the model's, for `x`."""
     task, model, values = pipeline.layout.task, pipeline.model, Values()
     if task == "reduction":
-        residuals = x.dense - model.reconstruct(output)
-        values["reconstruction_error"] = float(np.vdot(residuals, residuals) / len(x))
+
+        def squared_error(block: slice) -> float:
+            residuals = x.dense[block] - model.reconstruct(output[block])
+            return float(np.vdot(residuals, residuals))
+
+        errors = map_blocks(squared_error, len(x), max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // x.width))
+        values["reconstruction_error"] = sum(errors) / len(x)
     if task == "clustering":
         values["silhouette"] = metrics.silhouette(x.dense, output)
     if "density" in pipeline.algorithm.tasks:

@@ -125,7 +125,8 @@ class FinalFit:
     blueprint: Blueprint
     threshold: float | None
     source: Source
-    train: Ints
+    train: Ints | None
+    """`None` for every row, which spares a long table's row numbers the journey."""
     holdout_source: Source | None
     """Where the holdout is another table."""
     holdout: Ints | None
@@ -135,16 +136,17 @@ class FinalFit:
     @classmethod
     def of(cls, plan: Plan, winner: int, threshold: float | None) -> Self:
         blueprint, tables = plan.blueprint(plan.entrants[winner].algorithm), plan.tables
-        rows = tables.main, plan.train, tables.holdout, plan.holdout
+        rows = tables.main, plan.frame.selection, tables.holdout, plan.holdout
         return cls(plan.recipe, blueprint, threshold, *rows, len(plan.entrants))
 
     def __call__(self, progress: Progress) -> Trained:
         table = self.source()
+        train = table if self.train is None else table.take(self.train)
         test = None if self.holdout is None else (self.holdout_source or self.source)().take(self.holdout)
         if self.holdout is None or not self.recipe.refit:
-            return self._fit(table.take(self.train), test, progress)
-        first = self._fit(table.take(self.train), test, lambda done: progress(done / 2))
-        whole = table.take(np.union1d(self.train, self.holdout))
+            return self._fit(train, test, progress)
+        first = self._fit(train, test, lambda done: progress(done / 2))
+        whole = table.take(np.union1d(train.rows, self.holdout))
         second = self._fit(whole, None, lambda done: progress((1 + done) / 2))
         # Training bounds need no holdout, so those of the stored model are still guarantees.
         evidence = tuple(

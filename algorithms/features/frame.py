@@ -17,6 +17,7 @@ MISSING = -1
 """The code of a missing label."""
 
 _BLOCK_CELLS = 1 << 16
+_GATHERED_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Frame:
     levels: Sequence[Sequence[Label]]
     """What the codes of each column of `codes` stand for."""
     selection: Ints | None = None
+    hashes: Ints | None = None
+    """The `row_hashes` of all rows and columns, if they are known."""
 
     def __len__(self) -> int:
         return len(self.numbers if self.selection is None else self.selection)
@@ -56,22 +59,38 @@ class Frame:
         return np.arange(len(self), dtype=np.int64) if self.selection is None else self.selection
 
     def take(self, positions: Ints) -> Self:
+        if len(positions) == len(self) and np.all(positions[1:] > positions[:-1]):
+            return self
         return replace(self, selection=positions if self.selection is None else self.selection[positions])
+
+    def numeric_to_read(self, names: Sequence[str]) -> Floats:
+        """`numeric` for a caller that will not write, and so may be given `numbers` itself."""
+        is_whole = self.selection is None and len(names) == self.numbers.shape[1] and self.numbers.flags.carray
+        if is_whole and all(self.columns[name].slot == slot for slot, name in enumerate(names)):
+            return self.numbers
+        return self.numeric(names)
 
     def numeric(self, names: Sequence[str]) -> Floats:
         """A new (rows, names) matrix of those number columns, which the caller may overwrite."""
         slots = np.array([self.columns[name].slot for name in names], np.intp)
         if self.selection is None and self.numbers.size <= _BLOCK_CELLS:
             return self.numbers.take(slots, axis=1)
-        if 4 * len(slots) < self.numbers.shape[1]:
+        # Adjacent columns are copied as one stretch of memory, which is far quicker than cell by cell.
+        adjacent = len(slots) and np.all(np.diff(slots) == 1)
+        if not adjacent and 4 * len(slots) < self.numbers.shape[1]:
             return np.ascontiguousarray(self.numbers[self.rows[:, None], slots])
+        source = self.numbers[:, slots[0] : slots[-1] + 1] if adjacent else self.numbers
         matrix = np.empty((len(self), len(slots)))
 
         def gather(block: slice) -> None:
-            rows = self.numbers[block if self.selection is None else self.selection[block]]
-            rows.take(slots, axis=1, out=matrix[block], mode="clip")
+            rows = source[block if self.selection is None else self.selection[block]]
+            if adjacent:
+                matrix[block] = rows
+            else:
+                rows.take(slots, axis=1, out=matrix[block], mode="clip")
 
-        map_blocks(gather, len(self), max(1, _BLOCK_CELLS // max(1, self.numbers.shape[1])))
+        # A thread that writes whole huge pages does not wait for another to have them cleared.
+        map_blocks(gather, len(self), max(1, _GATHERED_CELLS // max(1, source.shape[1])))
         return matrix
 
     def labels(self, name: str) -> Labels:

@@ -24,6 +24,15 @@ def _digests(texts: Iterable[str]) -> NDArray[np.uint64]:
 
 def row_hashes(frame: Frame, names: Sequence[str]) -> Ints:
     """64 bits for each row's values in these columns, whatever their order."""
+    if frame.hashes is None or 2 * len(names) <= len(frame.columns):
+        return _hash_columns(frame, names)
+    # A row's hash is a sum over its columns, so it is quicker to take away those that are not wanted.
+    whole = frame.hashes if frame.selection is None else frame.hashes[frame.selection]
+    others = frame.columns.keys() - set(names)
+    return whole - _hash_columns(frame, list(others)) if others else whole
+
+
+def _hash_columns(frame: Frame, names: Sequence[str]) -> Ints:
     numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
     multipliers, positions = _digests(numeric) | np.uint64(1), np.arange(len(frame))
 

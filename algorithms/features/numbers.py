@@ -22,7 +22,7 @@ MAX_POLYNOMIAL_TERMS = 20_000
 # Sums of squares of anything larger would overflow.
 _LARGEST = 1e150
 _BLOCK_CELLS = 1 << 16
-_MEDIAN_SAMPLE = 4096
+_MEDIAN_CELLS, _MEDIAN_ROWS = 1 << 21, (256, 4096)
 _SECONDS_A_DAY = 86_400
 
 DatePart = Literal["month", "weekday", "hour"]
@@ -47,9 +47,24 @@ def _block_rows(matrix: Floats) -> int:
     return max(1, _BLOCK_CELLS // max(1, matrix.shape[1]))
 
 
+def _sum_of_squares(values: Floats) -> float:
+    if values.size <= _BLOCK_CELLS:
+        return float(np.vdot(values, values))
+    return sum(map_blocks(lambda at: float(np.vdot(values[at], values[at])), len(values), 16 * _block_rows(values)))
+
+
 def _medians(values: Floats, incomplete: Ints) -> Floats:
     """Exact where training has gaps to fill; elsewhere from evenly spaced rows, which is far cheaper."""
-    medians = np.median(values[:: max(1, len(values) // _MEDIAN_SAMPLE)], axis=0)
+    wanted = np.clip(_MEDIAN_CELLS // max(1, values.shape[1]), *_MEDIAN_ROWS)
+    sample = values[:: max(1, len(values) // wanted)]
+
+    def middle(block: slice) -> Floats:
+        # NumPy's vectorised sort of contiguous numbers beats the selection in its median.
+        ordered = sample[:, block].T.copy()
+        ordered.sort()
+        return (ordered[:, (len(sample) - 1) // 2] + ordered[:, len(sample) // 2]) / 2
+
+    medians = np.concatenate([[], *map_blocks(middle, values.shape[1], _block_rows(sample.T))])
     for position in incomplete:
         present = values[~np.isnan(values[:, position]), position]
         medians[position] = np.median(present) if len(present) else 0.0
@@ -99,7 +114,7 @@ class NumberEncoder:
         """The encoder, and the rows that it was fitted on, encoded."""
         dates = tuple(at for at, name in enumerate(columns) if frame.columns[name].type == "datetime")
         encoder = cls(tuple(columns), dates, (), degree, None, np.empty(0, np.int64))
-        values, incomplete = encoder._read(frame)
+        values, incomplete = encoder._read(frame, needs.scale)
         if needs.derived:
             parts = [(at, part, _date_part(values[:, at], part)) for at in dates for part in _DATE_PARTS]
             varying = [(at, part) for at, part, seen in parts if np.fmax.reduce(seen) > np.fmin.reduce(seen)]
@@ -116,7 +131,7 @@ class NumberEncoder:
         return encoder, encoder._standardise(values)
 
     def transform(self, frame: Frame) -> Floats:
-        return self._standardise(self._expand(frame, *self._read(frame)))
+        return self._standardise(self._expand(frame, *self._read(frame, self.scale is not None)))
 
     @cached_property
     def _terms(self) -> list[tuple[int, ...]]:
@@ -136,16 +151,16 @@ class NumberEncoder:
             *(Feature(f"{names[at]}=(missing)", names[at], "indicator") for at in self.indicated),
         ]
 
-    def _read(self, frame: Frame) -> tuple[Floats, Ints]:
-        """The columns in a new matrix, and the positions of those with gaps."""
-        values = frame.numeric(self.columns)
+    def _read(self, frame: Frame, to_scale: bool) -> tuple[Floats, Ints]:
+        """The columns, copied if anything may be written to them, and the positions of those with gaps."""
+        values = frame.numeric(self.columns) if to_scale or self.dates else frame.numeric_to_read(self.columns)
         for at in self.dates:
             values[:, at] /= _SECONDS_A_DAY
         # One reduction clears the usual case, since NaN and overflow both fail the comparison.
-        if np.vdot(values, values) < _LARGEST:
+        if _sum_of_squares(values) < _LARGEST:
             return values, np.empty(0, np.int64)
         _refuse_huge(frame, values, self.columns)
-        return values, np.flatnonzero(np.isnan(values).any(axis=0))
+        return values.copy() if values is frame.numbers else values, np.flatnonzero(np.isnan(values).any(axis=0))
 
     def _expand(self, frame: Frame, values: Floats, incomplete: Ints) -> Floats:
         if len(self.features) == len(self.columns):

@@ -1,6 +1,8 @@
 """Spots columns that should not be learned from."""
 
 import re
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -10,13 +12,26 @@ from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 _IDENTIFIER_MIN_ROWS = 6
 _IDENTIFIER_MAX_MEAN_LENGTH = 48
 _PROSE_MIN_MEAN_WORDS = 5
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ID_WORDS = frozenset({"id", "index", "idx", "key", "no", "nr", "num", "number", "row", "rownames", "unnamed"})
+
+
+def _first_rows(frame: Frame) -> Frame:
+    """Enough to show of most columns that they vary."""
+    return frame.take(np.arange(min(len(frame), 64)))
+
+
+def constant_columns(frame: Frame, names: Sequence[str]) -> list[str]:
+    """Those that are constant, without a separate look at each column of a wide table."""
+    numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
+    first = _first_rows(frame).numeric(numeric)
+    varying = set(compress(numeric, np.any((first < first[:1]) | (first > first[:1]), axis=0)))
+    return [name for name in names if name not in varying and is_constant(frame, name)]
 
 
 def is_constant(frame: Frame, name: str) -> bool:
     """Whether every row has the same value. Being missing counts as a value."""
-    # The first rows settle it for most columns.
-    for rows in (frame.take(np.arange(min(len(frame), 64))), frame):
+    for rows in (_first_rows(frame), frame):
         held_as_numbers = frame.columns[name].type in NUMBER_TYPES
         values = rows.numeric([name])[:, 0] if held_as_numbers else rows.labels(name).codes
         if not np.array_equal(values, np.broadcast_to(values[:1], values.shape), equal_nan=True):
@@ -26,8 +41,7 @@ def is_constant(frame: Frame, name: str) -> bool:
 
 def _has_id_like_name(name: str) -> bool:
     # An unnamed first column is usually an exported index. In a file with no header, the others are data.
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-    return name in ("#", "c1") or not _ID_WORDS.isdisjoint(word.lower() for word in words)
+    return name in ("#", "c1") or not _ID_WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
 
 
 def is_identifier(frame: Frame, name: str) -> bool:

@@ -1,5 +1,6 @@
 """The life of a child process: take a unit, run it, answer, and die with the parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -100,6 +101,7 @@ def serve(connection: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
+    gc.freeze()  # or every full collection would walk, and so copy, all that the fork server imported
     threading.Thread(target=_die_with_parent, daemon=True).start()
     reporter = _Reporter(connection)
     event.register("numba:compiler_lock", reporter)

@@ -1,8 +1,9 @@
 """A frame as a folder of files that a unit maps into memory, rather than receives through a pipe."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,27 @@ import numpy as np
 import orjson
 
 from algorithms.features.frame import Column, Frame
+from algorithms.features.hashing import row_hashes
 from algorithms.schema import Label
 
-LAYOUT = 1
+LAYOUT = 2
 """Part of the cache's keys, so that a release which changes these files passes over older ones."""
 
 
 def write_frame(frame: Frame, folder: Path) -> None:
     np.save(folder / "numbers.npy", frame.numbers)
     np.save(folder / "codes.npy", frame.codes)
+    np.save(folder / "hashes.npy", row_hashes(frame, list(frame.columns)))
     with zipfile.ZipFile(folder / "labels.zip", "w") as archive:
         archive.writestr("columns", orjson.dumps(dict(frame.columns)))
         for slot, levels in enumerate(frame.levels):
             archive.writestr(str(slot), orjson.dumps(levels))
+
+
+@lru_cache(maxsize=4)
+def _columns(described: bytes) -> Mapping[str, Column]:
+    """A job opens its table several times, and a wide one has thousands of these."""
+    return {name: Column(**column) for name, column in orjson.loads(described).items()}
 
 
 class _Levels(Sequence[Sequence[Label]]):
@@ -49,6 +58,8 @@ class FrameFiles:
 
     def __call__(self) -> Frame:
         archive = zipfile.ZipFile(self.folder / "labels.zip")
-        columns = {name: Column(**column) for name, column in orjson.loads(archive.read("columns")).items()}
-        numbers, codes = (np.load(self.folder / name, mmap_mode="r") for name in ("numbers.npy", "codes.npy"))
-        return Frame(columns, np.asarray(numbers), np.asarray(codes), _Levels(archive))
+        # Mapped copy-on-write, since kernels take only arrays that are marked as writeable.
+        numbers, codes, hashes = (
+            np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="c")) for name in ("numbers", "codes", "hashes")
+        )
+        return Frame(_columns(archive.read("columns")), numbers, codes, _Levels(archive), hashes=hashes)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +26,8 @@ from service.workspace import Workspace
 
 # What reading a table by other rules had to say. It is cached with the frame, so that every use hears it.
 _NOTICES = "notices.json"
+# A job looks its dataset up twice, and a wide table has thousands of rules.
+_parse_rules = lru_cache(maxsize=4)(RULES.validate_json)
 
 
 def find(session: Session, reference: str) -> DatasetRecord:
@@ -65,7 +68,7 @@ class Handle:
 
     @classmethod
     def of(cls, record: DatasetRecord) -> Self:
-        return cls(record.id, record.name, record.blob_id, record.content, RULES.validate_python(record.rules))
+        return cls(record.id, record.name, record.blob_id, record.content, _parse_rules(orjson.dumps(record.rules)))
 
     @classmethod
     def named_in(cls, workspace: Workspace, reference: str, *loc: str | int) -> Self:

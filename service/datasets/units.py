@@ -49,8 +49,9 @@ def _sha256(path: Path) -> str:
 def write_table(table: Table, folders: Folders) -> Digest:
     write_parquet(table, folders.parquet / PARQUET)
     frame = to_frame(table)
-    write_frame(frame, folders.frame)
-    hashes = np.sort(row_hashes(frame, list(frame.columns)))
+    hashes = row_hashes(frame, list(frame.columns))
+    write_frame(replace(frame, hashes=hashes), folders.frame)
+    hashes = np.sort(hashes)
     with Notices() as notices:
         columns = [column.model_dump(mode="json") for column in profile(table, frame, hashes)]
     description = {

@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from algorithms.base import Capability, Progress
@@ -20,6 +21,8 @@ from service.models import registry
 from service.models.bundle import Bundle, Reading
 from service.models.certificates import combine
 from service.store import blobs
+
+_READING = TypeAdapter(Reading)
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,13 @@ class _Packed:
 @dataclass(frozen=True)
 class _FitAndPack:
     fit: FinalFit
-    reading: Reading
+    reading: bytes
+    """As JSON, which for a wide table travels several times faster than a pickle."""
 
     def __call__(self, progress: Progress) -> _Packed:
         trained = self.fit(progress)
         pipeline, evidence = trained.pipeline, trained.findings.evidence
-        bundle = Bundle(pipeline, self.reading, trained.findings, self.fit.recipe.delta)
+        bundle = Bundle(pipeline, _READING.validate_json(self.reading), trained.findings, self.fit.recipe.delta)
         targets = pipeline.layout.targets
         return _Packed(
             bundle.dumps(),
@@ -104,7 +108,7 @@ def train(task: Task) -> Commit:
     plan, reading = planned.plan, _reading(planned)
     with Notices() as notices:
         cv, fit, stage = select(plan, task.run)
-        (packed,) = task.run([_FitAndPack(fit, reading)], stage)
+        (packed,) = task.run([_FitAndPack(fit, _READING.dump_json(reading, exclude_defaults=True))], stage)
     blob_id = blobs.write(task.workspace.resources.database, io.BytesIO(packed.file))
     usage = Usage.of(plan, planned.dataset.content)
     description = {

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -147,3 +148,21 @@ def test_row_hashes_tell_rows_apart_whatever_the_order_of_columns_and_levels():
     assert len(set(hashes)) == 3200
     reversed_rows = frame_of({name: table[name][::-1] for name in "cba"})
     np.testing.assert_array_equal(row_hashes(reversed_rows, ["c", "b", "a"]), hashes[::-1])
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], ["c", "a"], ["b"]])
+def test_known_row_hashes_give_those_of_any_rows_and_columns(names):
+    frame, rows = frame_of({"a": [1.5, None, 3.0], "b": ["x", "y", None], "c": [0.0, 2.0, 2.0]}), np.array([2, 0])
+    known = replace(frame, hashes=row_hashes(frame, ["a", "b", "c"]))
+    np.testing.assert_array_equal(row_hashes(known, names), row_hashes(frame, names))
+    np.testing.assert_array_equal(row_hashes(known.take(rows), names), row_hashes(frame, names)[rows])
+
+
+@pytest.mark.parametrize(("last", "scale", "shared"), [(4.0, False, True), (4.0, True, False), (None, False, False)])
+def test_encoding_copies_the_table_only_to_change_it(last, scale, shared):
+    frame = frame_of({"a": [1.0, 2.0, last], "b": [5.0, 7.0, 6.0]})
+    before = frame.numbers.copy()
+    encoder, x = Encoder.fit(frame, ["a", "b"], Needs(scale=scale), Preprocessing(), 0)
+    assert np.shares_memory(x.dense, frame.numbers) is shared
+    np.testing.assert_array_equal(encoder.transform(frame).dense, x.dense)
+    np.testing.assert_array_equal(frame.numbers, before)
