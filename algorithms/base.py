@@ -148,6 +148,11 @@ class Algorithm(Schema, ABC):
         return 0
 
     @classmethod
+    def by_the_book(cls, given: Json) -> Json:
+        """The settings that a user gave, over the `textbook` defaults."""
+        return cls.textbook | given
+
+    @classmethod
     def sweep(cls, path: Sequence[Self], data: Data, x: Matrix) -> list[tuple[Fitted, Array]]:
         """For settings that differ only in `swept`, in any order: each model and its `output(x)`.
 

@@ -111,6 +111,11 @@ class LogisticRegression(Algorithm):
     tasks = ("classification",)
     textbook: ClassVar[Json] = {"penalty": "none"}
 
+    @classmethod
+    def by_the_book(cls, given: Json) -> Json:
+        """To give `C` is to ask for a penalty."""
+        return given if "C" in given else cls.textbook | given
+
     def prepare(self, size: Size) -> Self:
         check_class_weight(self.class_weight, size.classes)
         if self.learning_rate is not None and self.solver != "gradient_descent":

@@ -57,7 +57,8 @@ def starting_points(points: Sequence[Sequence[float]], layout: Layout, setting: 
     """Points that the user gave, in the matrix's units."""
     loc = ["algorithm", setting]
     if any(len(point) != layout.dense for point in points):
-        message = f"Each entry of {setting} needs {layout.dense} numbers, for {listing(layout.names)}."
+        features = f"({layout.dense} in all): {listing(layout.names)}"
+        message = f"Each entry of {setting} needs one number for each feature {features}."
         raise InputError("invalid_setting", message, loc)
     with np.errstate(over="ignore"):
         scaled = layout.from_user(np.array(points, np.float64))

@@ -41,10 +41,11 @@ class Entrant:
 
 def _combinations(algorithm: Algorithm, grid: Grid, recipe: Recipe) -> list[Algorithm]:
     given = algorithm.model_dump(exclude_unset=True)
+    combinations = [given | dict(zip(grid, row, strict=True)) for row in product(*grid.values())]
     if recipe.preset == "textbook":
-        given = algorithm.textbook | given
+        combinations = list(map(algorithm.by_the_book, combinations))
     try:
-        return [algorithm.model_validate(given | dict(zip(grid, row, strict=True))) for row in product(*grid.values())]
+        return list(map(algorithm.model_validate, combinations))
     except ValidationError as error:
         first = error.errors()[0]
         message = ": ".join([algorithm.name, *map(str, first["loc"][:1]), first["msg"]])

@@ -28,8 +28,8 @@ _CODE = re.compile(r"[+-]?(?:0[0-9]+|[0-9]{16,})")
 
 
 def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
-    # The last alternative is Indian grouping, 12,34,567.
-    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{thousands}' ][0-9]{{3}})+"
+    # One number keeps to one mark between thousands. The last alternative is Indian grouping, 12,34,567.
+    whole = "[0-9]*" + "".join(rf"|[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+" for mark in f"{thousands}' ")
     if thousands == ",":
         whole += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
     return re.compile(rf"(?=[{decimal}]?[0-9])(?:{whole})(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?")

@@ -120,7 +120,7 @@ def test_more_starts_keep_the_likeliest():
         ({"n_components": 4}, "only 3 distinct rows"),
         ({"weights_init": [0.5, 0.5]}, "weights_init has 2 entries"),
         ({"weights_init": [0.5]}, "adds up to 0.5"),
-        ({"means_init": [[0]]}, "needs 2 numbers"),
+        ({"means_init": [[0]]}, "2 in all"),
         ({"means_init": [[0, 1e9]]}, "far from every row"),
         ({"covariances_init": []}, r"shape \[1, 2, 2\]"),
         ({"covariances_init": [[[1, 0], [0]]]}, "shape"),

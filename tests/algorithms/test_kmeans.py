@@ -74,7 +74,7 @@ def test_it_warns_when_it_is_cut_short():
         ({"n_clusters": 3}, "only 2 distinct rows"),
         ({"n_clusters": 5}, "only 4 training rows"),
         ({"n_clusters": 2, "init": [[0]]}, "init has 1 entries"),
-        ({"init": [[0], [1, 2]]}, "needs 1 numbers, for 'x0'"),
+        ({"init": [[0], [1, 2]]}, "1 in all.: 'x0'"),
         ({"init": [[0], [1e300]]}, "too large"),
     ],
 )

@@ -149,7 +149,7 @@ def test_evidence_is_in_the_users_units():
 
 
 def test_a_negative_count_is_refused_in_training_and_taken_as_zero_later():
-    with pytest.raises(InputError, match="'x1' is negative at row index 2"):
+    with pytest.raises(InputError, match="'x1' is negative in row 3"):
         train(NaiveBayes(numeric="multinomial"), [[1, 2], [0, 1], [3, -1]], [0, 1, 1])
     model = train(NaiveBayes(numeric="multinomial"), [[1, 2], [0, 1], [3, 1]], [0, 1, 1])
     with Notices() as notices:

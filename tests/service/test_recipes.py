@@ -118,6 +118,14 @@ def test_the_textbook_preset_drops_smoothing_unless_asked(api, penguins):
     assert (alpha("naive_bayes"), alpha({"name": "naive_bayes", "alpha": 1})) == (0, 1)
 
 
+def test_under_the_textbook_preset_giving_c_asks_for_a_penalty(api, penguins):
+    def penalty(**settings):
+        algorithm = {"name": "logistic_regression", **settings}
+        return api.train(penguins, target="sex", algorithm=algorithm, preset="textbook")["algorithm"]["penalty"]
+
+    assert (penalty(), penalty(C=2)) == ("none", "l2")
+
+
 def test_what_is_left_out_or_assumed_is_said(api):
     rng = np.random.default_rng(0)
     stars = [None, *rng.integers(1, 6, 39).tolist()]

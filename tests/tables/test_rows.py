@@ -170,3 +170,8 @@ def test_a_csv_row_that_gets_no_prediction_is_named_wherever_it_stands(body, lin
 def test_the_serving_path_does_not_load_pyarrow():
     code = "import sys, service.tables.rows; assert 'pyarrow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_space_between_thousands_settles_what_the_comma_means():
+    rule = ColumnRule(name="amount", type="numeric")
+    assert parse_value(rule, "2 500,125") == 2500.125

@@ -177,7 +177,7 @@ class Multinomials(Likelihood):
             row, feature = negative[0]
             raise InputError(
                 "negative_count",
-                f"{quote(data.layout.names[feature])} is negative at row index {data.rows[row]}, but "
+                f"{quote(data.layout.names[feature])} is negative in row {data.rows[row] + 1}, but "
                 'numeric: "multinomial" takes counts. Use "gaussian", or turn off scaling and PCA.',
                 ["algorithm", "numeric"],
             )
