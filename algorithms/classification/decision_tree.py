@@ -176,6 +176,6 @@ def _refuse_huge_targets(data: Data) -> None:
     if abs(data.y[position]) > _LARGEST_TARGET:
         raise InputError(
             "number_too_large",
-            f"{quote(data.layout.target.name)} is {data.y[position]:.3g} at row index {data.rows[position]}, "
+            f"{quote(data.layout.target.name)} is {data.y[position]:.3g} in row {data.rows[position] + 1}, "
             f"too large to compute with. Keep it within ±{_LARGEST_TARGET:g}.",
         )

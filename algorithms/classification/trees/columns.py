@@ -1,6 +1,7 @@
 """Each feature's rows in sorted order, kept so through every split: a tree sorts only once.
 
 An entry packs a value's rank above its row's number. Every node owns the same stretch of each column.
+Where a node's rows all tie, only the two ends of its stretch are kept up, which is enough to tell.
 """
 
 import numpy as np
@@ -17,8 +18,15 @@ MISSING_RANK = (1 << 31) - 1
 _BLOCK_CELLS = 1 << 16
 
 
-def features_per_block(rows: int) -> int:
-    return max(1, _BLOCK_CELLS // rows)
+def features_per_block(features: int, rows: int) -> int:
+    """For a search. Features of one block share work, so the blocks double only as the cells quadruple."""
+    count = 1 << (features * rows // _BLOCK_CELLS).bit_length() // 2
+    return -(-features // count)
+
+
+@kernel(forceinline=True)
+def tied(entry: int, other: int) -> bool:
+    return entry ^ other <= ROW_MASK
 
 
 @kernel
@@ -44,27 +52,72 @@ def sort_columns(dense: Floats, levels: Ints) -> Ints:
     def sort(block: slice) -> None:
         values = dense[:, block].T.copy()
         values[np.isnan(values)] = np.inf  # one NaN would switch off NumPy's vectorised sort
-        columns[block] = values.argsort(axis=1)
+        # That sort is at its slowest on two values, while truth values are sorted by counting.
+        highest = values == values.max(axis=1, keepdims=True)
+        if (highest | (values == values.min(axis=1, keepdims=True))).all():
+            columns[block] = highest.argsort(axis=1, kind="stable")
+        else:
+            columns[block] = values.argsort(axis=1)
         _pack(values, levels[block], columns[block])
 
-    map_blocks(sort, len(columns), features_per_block(len(dense)))
+    map_blocks(sort, len(columns), max(1, _BLOCK_CELLS // len(dense)))
     return columns
 
 
-@kernel
-def regroup(columns: Ints, count: int, groups: Ints32, bounds: Ints) -> None:
-    """Stably moves each column's first `count` entries to the stretches of their rows' groups.
+@kernel(_nrt=False, forceinline=True)
+def _part_in_two(entries: Ints, groups: Ints32, first: int, into: Ints, spare: Ints) -> int:
+    """Moves group `first` to the front of `into`, which may overlap `entries`, and the next group to `spare`.
 
-    Group g gets `bounds[g]:bounds[g + 1]`. The group after the last is for rows that are done with.
+    Each entry is written to both, and kept by advancing a cursor: a branch would be mispredicted half the time.
     """
-    moved, cursors = np.empty(count, np.int64), np.empty(len(bounds), np.uint32)
+    left = right = np.uint64(0)
+    for position in range(len(entries)):
+        entry = entries[position]
+        group = groups[entry & ROW_MASK]
+        into[left] = spare[right] = entry
+        left += np.uint64(group == first)
+        right += np.uint64(group == first + 1)
+    return int(left)
+
+
+@kernel(_nrt=False)
+def _part_in_many(entries: Ints, groups: Ints32, first: int, starts: Ints, spare: Ints) -> None:
+    """Lays out in `spare` the groups from `first` on, spaced as `starts` are."""
+    cursors = spare[len(entries) :]
+    for child in range(len(starts)):
+        cursors[child] = starts[child] - starts[0]
+    for position in range(len(entries)):
+        child = groups[entries[position] & ROW_MASK] - first
+        if child < len(starts):
+            spare[cursors[child]] = entries[position]
+            cursors[child] += 1
+
+
+@kernel(_nrt=False)
+def regroup(columns: Ints, origins: Ints, groups: Ints32, bounds: Ints, spare: Ints) -> None:
+    """Stably moves entries from their parents' stretches to those of their rows' groups, or drops them.
+
+    Group g comes from `origins[g, 0]:origins[g, 1]` and gets `bounds[g]:bounds[g + 1]`. The group after the
+    last is for rows that are done with. `spare` has room for the longest stretch and a cursor for each group.
+    """
     for feature in range(len(columns)):
-        for group in range(len(bounds)):
-            cursors[group] = bounds[group]
-        for position in range(count):
-            entry = columns[feature, position]
-            target = np.uint32(groups[entry & ROW_MASK])
-            moved[cursors[target]] = entry
-            cursors[target] += 1
-        for position in range(bounds[-1]):
-            columns[feature, position] = moved[position]
+        column, first = columns[feature], 0
+        while first < len(origins):
+            stop = first + 1
+            while stop < len(origins) and origins[stop, 0] == origins[first, 0]:
+                stop += 1
+            entries, into = column[origins[first, 0] : origins[first, 1]], column[bounds[first] : bounds[stop]]
+            entry = entries[0]
+            if tied(entry, entries[-1]):
+                for group in range(first, stop):
+                    column[bounds[group]] = column[bounds[group + 1] - 1] = entry
+            else:
+                done = 0
+                if stop - first <= 2:
+                    done = _part_in_two(entries, groups, first, column[bounds[first] :], spare)
+                else:
+                    _part_in_many(entries, groups, first, bounds[first:stop], spare)
+                rest = into[done:]
+                for position in range(len(rest)):
+                    rest[position] = spare[position]
+            first = stop

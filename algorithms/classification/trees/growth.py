@@ -130,7 +130,7 @@ class Grower:
         """A tree, and each row's leaf. Uses up `columns`, from `sort_columns`, unless the tree is a stump."""
         targets = np.column_stack([weights, y])
         rows, nodes = np.arange(len(y)), np.zeros(len(y), np.int32)
-        members, sorted_rows, start, layers = np.zeros((1, self._route_width), bool), len(y), 0, []
+        members, origins, start, layers = np.zeros((1, self._route_width), bool), np.array([[0, len(y)]]), 0, []
         for depth in count():
             layer, sums = self._layer(rows, nodes, start, targets, members)
             layers.append(layer)
@@ -142,16 +142,17 @@ class Grower:
             groups[start + active] = np.arange(len(active))
             tolerances = TIE * (layer.impurities * layer.weights)[active]
             search = _Search(self, columns, targets, bounds, sums[active], layer.weights[active], tolerances)
-            splitting, features = search.choose(groups.take(nodes) if depth else None, sorted_rows)
+            splitting, features = search.choose(groups.take(nodes) if depth else None, origins[active])
             if not len(splitting):
                 break
-            places, start, sorted_rows = active[splitting], start + len(large), int(bounds[-1])
+            places, start = active[splitting], start + len(large)
             ranks, routes = search.record(splitting, features, layer, places)
             branches, rows = layer.branches[places], rows[: layer.rows[places].sum()]
             first = np.cumsum(branches) - branches
             _advance(columns, bounds, splitting, features, ranks, routes, start + first, rows, nodes)
             branch = np.arange(branches.sum()) - first.repeat(branches)
             members = routes.repeat(branches, axis=0) == branch[:, None]
+            origins = np.column_stack([bounds[splitting], bounds[splitting + 1]]).repeat(branches, axis=0)
             progress(1 - len(rows) / len(y))
         return self._with_fallbacks(Forest.join(layers)), nodes
 
@@ -209,20 +210,21 @@ class _Search:
         rule = _IMPURITIES[grower.criterion], grower._table, grower.min_samples_leaf
         return self.bounds, self.sums, self.weights, self.tolerances, self.targets, *rule
 
-    def choose(self, groups: Ints32 | None, sorted_rows: int) -> tuple[Ints, Ints]:
+    def choose(self, groups: Ints32 | None, origins: Ints) -> tuple[Ints, Ints]:
         """The nodes that can split, and the best feature of each. First regroups the columns, if told how."""
         size, categorical = len(self.weights), self.grower.levels > 0
-        found = np.empty((len(self.columns), size, 2))
+        found, longest = np.empty((len(self.columns), size, 2)), np.diff(origins).max()
 
         def scan(block: slice) -> None:
             if groups is not None:
-                regroup(self.columns[block], sorted_rows, groups, self.bounds)
+                regroup(self.columns[block], origins, groups, self.bounds, np.empty(longest + size, np.int64))
             for kind, search in (~categorical[block], self._numbers), (categorical[block], self._categories):
                 if len(features := kind.nonzero()[0] + block.start):
-                    nodes = np.arange(len(features) * size) % size
-                    found[features] = search(features.repeat(size), nodes)[0].reshape(-1, size, 2)
+                    # A node's features in a row find its rows' targets in the cache.
+                    pairs = features[None].repeat(size, axis=0).ravel(), np.arange(size).repeat(len(features))
+                    found[features] = search(*pairs)[0].reshape(size, -1, 2).swapaxes(0, 1)
 
-        map_blocks(scan, len(self.columns), features_per_block(sorted_rows))
+        map_blocks(scan, len(self.columns), features_per_block(len(self.columns), int(self.bounds[-1])))
         merits, tolerances = found[:, :, 0], self.tolerances
         if self.grower.criterion == "gain_ratio":
             merits, tolerances = self._ratios(merits, found[:, :, 1]), np.full(size, TIE)

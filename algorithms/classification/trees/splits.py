@@ -9,7 +9,7 @@ take longer than their work.
 
 import numpy as np
 
-from algorithms.classification.trees.columns import MISSING_RANK, RANK_SHIFT, ROW_MASK
+from algorithms.classification.trees.columns import MISSING_RANK, RANK_SHIFT, ROW_MASK, tied
 from algorithms.numerics.arrays import Array, Floats, Ints
 from algorithms.numerics.jit import kernel
 
@@ -48,27 +48,44 @@ def _purity(sums: Floats, less: Floats, weight: float, criterion: int, table: Fl
     return total / weight
 
 
+@kernel(_nrt=False, forceinline=True)
+def _totals(entries: Ints, targets: Floats, mean: float) -> tuple[float, float]:
+    """Σ w and Σ w(y - mean)."""
+    weight, excess = 0.0, 0.0
+    for position in range(len(entries)):
+        row = entries[position] & ROW_MASK
+        weight += targets[row, 0]
+        excess += targets[row, 0] * (targets[row, 1] - mean)
+    return weight, excess
+
+
 @kernel(_nrt=False)
 def _cut_by_mean(
-    entries: Ints, gaps: int, targets: Floats, mean: float, weight: float, least: int, tolerance: float
+    entries: Ints, gaps: int, targets: Floats, mean: float, weight: float, least: int, tolerance: float, rival: float
 ) -> Cut:
-    """For squared error, whose drop is W·(Σ_left w(y - mean))² / (W_left·W_right)."""
-    best, bar, count = (-np.inf, 0, 0, 0.0), -1.0, len(entries)
+    """For squared error, whose drop is W·(Σ_left w(y - mean))² / (W_left·W_right). It must beat `rival`."""
+    best, bar, count = (-np.inf, 0, 0, 0.0), max(rival / weight, -1.0), len(entries)
     for gaps_left in range(2 if gaps else 1):
-        left, excess, ahead = 0.0, 0.0, gaps * gaps_left
-        for position in range(count - ahead, count):
-            row = entries[position] & ROW_MASK
-            left += targets[row, 0]
-            excess += targets[row, 0] * (targets[row, 1] - mean)
-        for position in range(min(count - least - ahead, count - gaps - gaps_left)):
-            entry = entries[position]
+        ahead, start = gaps * gaps_left, 0
+        stop = min(count - least - ahead, count - gaps - gaps_left)
+        left, excess = _totals(entries[count - ahead :], targets, mean)
+        # No cut lies within a tie, so when most rows have the lowest or the highest value, they need no visit.
+        if not gaps and tied(entries[count // 2], entries[0]):
+            start = int(np.searchsorted(entries, entries[0] | ROW_MASK, "right")) - 1
+            right, lack = _totals(entries[start:], targets, mean)
+            left, excess = max(weight - right, weight * _LIGHTEST_SHARE), -lack
+        if not gaps and (start or tied(entries[count // 2], entries[-1])):
+            stop = min(stop, int(np.searchsorted(entries, entries[-1] & ~ROW_MASK)))
+        scanned = entries[start:]
+        for step in range(stop - start):
+            entry = scanned[step]
             left += targets[entry & ROW_MASK, 0]
             excess += targets[entry & ROW_MASK, 0] * (targets[entry & ROW_MASK, 1] - mean)
             # Nearly all cuts fail this test, which needs no division.
-            if (excess * excess > bar * left * (weight - left)) & (entry ^ entries[position + 1] > ROW_MASK):
+            if excess * excess > bar * left * (weight - left) and not tied(entry, scanned[step + 1]):
                 drop = excess * excess / (left * max(1 - left / weight, _LIGHTEST_SHARE))
-                if drop > best[0] + tolerance and position + ahead + 1 >= least:
-                    best, bar = (drop, position, 1 - gaps_left, left), drop / weight
+                if drop > best[0] + tolerance and start + step + ahead + 1 >= least:
+                    best, bar = (drop, start + step, 1 - gaps_left, left), drop / weight
     return best
 
 
@@ -98,7 +115,7 @@ def _cut_by_shares(
             row = entries[position] & ROW_MASK
             left += targets[row, 0]
             left_sums[int(targets[row, 1])] += targets[row, 0]
-            if position < start or entries[position] ^ entries[position + 1] <= ROW_MASK:
+            if position < start or tied(entries[position], entries[position + 1]):
                 after_cut = False
                 continue
             # The drop is convex along a run of one class, so a cut that has a cut of the same run on
@@ -107,7 +124,7 @@ def _cut_by_shares(
                 after_cut
                 and position + 1 < stop
                 and targets[entries[position + 1] & ROW_MASK, 1] == targets[row, 1]
-                and entries[position + 1] ^ entries[position + 2] > ROW_MASK
+                and not tied(entries[position + 1], entries[position + 2])
             )
             after_cut = True
             if not inside_run:
@@ -140,13 +157,16 @@ def cut_numbers(
     `targets` is (rows, 2): weight, and value or class. `sums` is (nodes, classes) weights, or (nodes, 1)
     means. `table` holds n·log₂n. Fills `found` (pairs, 2) with the drop, -inf for no split, and the left
     side's weight; and `cuts` (pairs, 3) with the entries around the cut and the route of missing values.
+    A pair may also get -inf if it cannot beat those of the same node just before it.
     """
-    scratch = np.zeros((2, sums.shape[1]))
+    scratch, rival = np.zeros((2, sums.shape[1])), -np.inf
     for pair in range(len(features)):
         node = nodes[pair]
         entries = columns[features[pair], bounds[node] : bounds[node + 1]]
         weight, tolerance, gaps = weights[node], tolerances[node], 0
-        if entries[0] ^ entries[-1] <= ROW_MASK:
+        if node != nodes[pair - 1]:
+            rival = -np.inf
+        if tied(entries[0], entries[-1]):
             found[pair, 0], found[pair, 1] = -np.inf, 0.0
             continue
         while entries[-1 - gaps] >> RANK_SHIFT == MISSING_RANK:
@@ -155,8 +175,8 @@ def cut_numbers(
         binary = criterion == GINI and sums.shape[1] == 2
         if binary or criterion == SQUARED_ERROR:
             mean, factor = (sums[node, 1] / weight, 2.0) if binary else (sums[node, 0], 1.0)
-            drop, position, side, left = _cut_by_mean(entries, gaps, targets, mean, weight, least, tolerance)
-            drop *= factor
+            drop, position, side, left = _cut_by_mean(entries, gaps, targets, mean, weight, least, tolerance, rival)
+            drop, rival = drop * factor, max(rival, drop)
         else:
             drop, position, side, left = _cut_by_shares(
                 entries, gaps, targets, sums[node], weight, least, tolerance, criterion, table, scratch
@@ -260,6 +280,9 @@ def split_categories(
     for pair in range(len(features)):
         node = nodes[pair]
         entries = columns[features[pair], bounds[node] : bounds[node + 1]]
+        if tied(entries[0], entries[-1]):
+            found[pair, 0], found[pair, 1] = -np.inf, 0.0
+            continue
         count = _gather(entries, targets, sums[node, 0], regression, groups, codes)
         if multiway:
             purity, spread, large = 0.0, 0.0, 0
