@@ -15,7 +15,11 @@ from algorithms.neural.model import NetworkModel
 from algorithms.neural.settings import MAX_LAYERS, BatchSize, Epochs, NeuralAlgorithm, Units
 from algorithms.neural.training import train
 from algorithms.numerics.arrays import Floats, require, require_shape
+from algorithms.numerics.gram import column_means
+from algorithms.numerics.threads import map_blocks
 from algorithms.schema import Json, Schema, Task
+
+_BLOCK_VALUES = 1 << 17
 
 Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 
@@ -58,9 +62,21 @@ class CnnModel(Fitted):
         require(np.isfinite(self.center).all() and (self.scale > 0).all(), "a usable scaling")
 
 
+def _block_rows(x: Floats) -> int:
+    """Few enough to stay in the cache, but enough that their summary is much smaller."""
+    return max(32, _BLOCK_VALUES // x.shape[1])
+
+
 def _pixel_scaling(x: Floats) -> tuple[Floats, Floats]:
     """One mean and deviation for all columns, since a filter must see the same thing wherever it looks."""
-    low, high, center, variance = x.min(axis=0), x.max(axis=0), x.mean(axis=0), x.var(axis=0)
+    center = column_means(x)
+
+    def summarise(block: slice) -> Floats:
+        deviations = x[block] - center
+        return np.stack([x[block].min(axis=0), x[block].max(axis=0), np.einsum("ij,ij->j", deviations, deviations)])
+
+    lows, highs, squares = np.stack(map_blocks(summarise, len(x), _block_rows(x)), axis=1)
+    low, high, variance = lows.min(axis=0), highs.max(axis=0), squares.sum(axis=0) / len(x)
     varying = low < high
     if varying.any() and low[varying].max() > high[varying].min():
         warn(
@@ -132,8 +148,8 @@ class Cnn(NeuralAlgorithm):
     def fit(self, data: Data, progress: Progress) -> CnnModel:
         x = data.x.dense
         center, scale = _pixel_scaling(x) if self.standardize else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
-        pixels = x - center
-        pixels /= scale
+        pixels = np.empty(x.shape, np.float32)
+        map_blocks(lambda rows: np.divide(x[rows] - center, scale, out=pixels[rows]), len(x), _block_rows(x))
         return CnnModel(train(self, pixels, data, progress), center, scale)
 
     @classmethod

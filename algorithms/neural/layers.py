@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, require
-from algorithms.numerics.jit import kernel
+from algorithms.neural.patches import Geometry, add_filter_gradient, convolve, image_gradient
+from algorithms.numerics.arrays import Array, Ints, Ints32, plain, require
 from algorithms.schema import Json
 
 MAX_WINDOW = 1024
@@ -70,13 +70,17 @@ class _Axis:
     """Zeros ahead of the first pixel."""
     padded: int
 
+    @property
+    def positions(self) -> Ints:
+        """(window, outputs): the number of each filter position that is pooled."""
+        return np.arange(self.outputs * self.window).reshape(self.outputs, self.window).T
+
 
 @dataclass(frozen=True)
 class Convolution:
-    """Cross-correlation as a product of patches and filters (im2col), then max pooling.
+    """Cross-correlation, then max pooling.
 
-    Patches are ordered by their place in the pooling window first, so pooling is a maximum over a few long
-    arrays. It comes before the bias and the activation, which are increasing and so commute with it.
+    Pooling comes before the bias and the activation, which are increasing and so commute with it.
     """
 
     shape: tuple[int, int, int]
@@ -123,51 +127,35 @@ class Convolution:
         positions = prod(axis.window * axis.outputs for axis in self._axes)
         return self.inputs + positions * (self.fan_in + self.units)
 
-    def _canvas(self, rows: int, like: Array) -> tuple[Array, Array]:
-        """Padded images of zeros, and the view of them that the pixels occupy."""
-        (down, across), (height, width, channels) = self._axes, self.shape
-        canvas = np.zeros((rows, down.padded, across.padded, channels), like.dtype)
-        return canvas, canvas[:, down.before : down.before + height, across.before : across.before + width]
+    @cached_property
+    def _geometry(self) -> Geometry:
+        (down, across), (height, _, channels) = self._axes, self.shape
+        line = across.padded * channels
+        lines = (down.before + np.arange(height)) * line + across.before * channels
+        tops, lefts = self.stride * line * down.positions, self.stride * channels * across.positions
+        corners = tops[:, None, :, None] + lefts[:, None, :]
+        runs = corners.reshape(-1, 1) + line * np.arange(down.taps)
+        return Geometry(down.padded * line, lines.astype(np.uint64), runs.ravel().astype(np.uint64), corners.size)
 
-    def _patches(self, canvas: Array) -> Array:
-        """A view: (window down, window across, rows, down, across, taps down, taps across × channels)."""
-        (down, across), (image, line, pixel, value) = self._axes, canvas.strides
-        step_down, step_across = self.stride * line, self.stride * pixel
-        shape = (down.window, across.window, len(canvas), down.outputs, across.outputs)
-        strides = (step_down, step_across, image, down.window * step_down, across.window * step_across)
-        run = across.taps * self.shape[2]
-        return np.ndarray((*shape, down.taps, run), canvas.dtype, canvas, 0, (*strides, line, value))
+    def forward(self, x: Array, weights: Array) -> tuple[Array, tuple[Array, Ints32]]:
+        x, shape = plain(x), (len(x), self.outputs)
+        pooled, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
+        convolve(x, weights, self._geometry, pooled, winners)
+        return pooled, (x, winners)
 
-    def forward(self, x: Array, weights: Array) -> tuple[Array, tuple[Array, Array]]:
-        canvas, pixels = self._canvas(len(x), x)
-        pixels[...] = x.reshape(pixels.shape)
-        view = self._patches(canvas)
-        # Copying costs by the run, so the longer of a filter's line and an output's line goes innermost.
-        if view.shape[6] < view.shape[4]:
-            patches = view.transpose(5, 6, 0, 1, 2, 3, 4).copy().reshape(self.fan_in, -1).T
-        else:
-            patches = view.copy().reshape(-1, self.fan_in)
-        responses = (patches @ weights).reshape(-1, len(x) * self.outputs)
-        return responses.max(axis=0).reshape(len(x), -1), (patches, responses)
+    def backward(self, kept: tuple[Array, Ints32], delta: Array, gradient: Array) -> tuple[Array, Ints32]:
+        """Writes the weights' gradient, and returns what `propagate` takes."""
+        x, winners = kept
+        gradient[:] = 0
+        add_filter_gradient(x, delta, winners, self._geometry, gradient)
+        return delta, winners
 
-    def backward(self, kept: tuple[Array, Array], delta: Array, gradient: Array) -> Array:
-        """Writes the weights' gradient, and returns what `propagate` takes. Overwrites its inputs."""
-        patches, responses = kept
-        _unpool(responses, responses.max(axis=0), delta.reshape(-1))
-        unpooled = responses.reshape(-1, self.units)
-        np.matmul(patches.T, unpooled, out=gradient)
-        return unpooled
-
-    def propagate(self, delta: Array, weights: Array) -> Array:
+    def propagate(self, routed: tuple[Array, Ints32], weights: Array) -> Array:
         """The gradient at the layer's input."""
-        down, across = self._axes
-        rows = len(delta) // (down.window * across.window * down.outputs * across.outputs)
-        canvas, pixels = self._canvas(rows, delta)
-        places = self._patches(np.arange(canvas[0].size).reshape(canvas[:1].shape))
-        starts = places[..., 0].reshape(down.window * across.window, -1).astype(np.uint64)
-        runs = (delta @ weights.T).reshape(len(starts), rows, starts.shape[1], -1)
-        _add_runs(runs, starts, canvas.reshape(rows, -1))
-        return np.ascontiguousarray(pixels).reshape(rows, -1)
+        delta, winners = routed
+        gradient = np.empty((len(delta), self.inputs), delta.dtype)
+        image_gradient(delta, winners, weights.T.copy(), self._geometry, gradient)
+        return gradient
 
     def describe(self) -> Json:
         return {
@@ -181,26 +169,3 @@ class Convolution:
         require(min(*self.shape, self.units) > 0, "an image and filters")
         require(all(0 < n <= MAX_WINDOW for n in (self.kernel_size, self.stride, self.pool)), "small windows")
         require(self.outputs > 0, "a filter that fits its image")
-
-
-@kernel
-def _unpool(responses: Array, largest: Array, delta: Array) -> None:
-    """Replaces (window places, outputs) responses by their gradients. Of tied maxima the first takes all."""
-    zero = np.float32(0)
-    for place in range(responses.shape[0]):
-        for at in range(responses.shape[1]):
-            won, remaining = responses[place, at] == largest[at], delta[at]
-            responses[place, at] = remaining if won else zero
-            delta[at] = zero if won else remaining
-
-
-@kernel
-def _add_runs(runs: Array, starts: Array, images: Array) -> None:
-    """Adds each line of each patch to the pixels that it was copied from (col2im)."""
-    for row in range(runs.shape[1]):
-        for place in range(runs.shape[0]):
-            for line in range(runs.shape[2]):
-                start = starts[place, line]
-                for at in range(runs.shape[3]):
-                    # An unsigned index needs no test for wrapping around, which lets the loop vectorise.
-                    images[row, start + np.uint64(at)] += runs[place, row, line, at]

@@ -70,10 +70,7 @@ class Network:
     def _forward(self, index: int, x: Array, blocks: Blocks) -> tuple[Array, Any]:
         weights, biases = blocks[index]
         values, kept = self.layers[index].forward(x, weights)
-        by_unit = values.reshape(-1, len(biases))
-        by_unit += biases
-        if index < len(blocks) - 1:
-            activate(values, self.activation)
+        activate(values.reshape(-1, len(biases)), biases, self.activation if index < len(blocks) - 1 else None)
         return values, kept
 
     def outputs(self, x: Array, blocks: Blocks) -> Array:
@@ -109,9 +106,9 @@ class Network:
             by_unit = delta.reshape(-1, layer.units)
             # BLAS sums short rows several times faster than `sum` does.
             np.matmul(np.ones(len(by_unit), x.dtype), by_unit, out=of_biases)
-            delta = layer.backward(kept, delta, of_weights)
+            passed: Any = layer.backward(kept, delta, of_weights)
             if index:
-                delta = layer.propagate(delta, blocks[index][0])
+                delta = layer.propagate(passed, blocks[index][0])
                 if mask is not None:
                     delta *= mask
                 apply_slope(delta, x, self.activation)
