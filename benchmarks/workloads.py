@@ -150,6 +150,12 @@ _QDA = Field(
 _LOGISTIC = _both("logistic_regression", "linear_model.LogisticRegression", True, C=1, tol=1e-6, max_iter=1000)
 _CNN = Field(ours("cnn", epochs=1, early_stopping=False), partial(rivals.TorchNetwork, (100,), 64, 1, (16, 32)))
 _SVM = _both("svm", "svm.SVC", True, C=1)
+# We give a tied vote among several classes to the one with the largest margins, and scikit-learn does if asked.
+_VOTING_SVM = Field(
+    _SVM.ours,
+    peer("sklearn.svm.SVC", break_ties=True),
+    {"intelex": peer("sklearnex.svm.SVC", break_ties=True)},
+)
 _ONE_TREE = {"n_estimators": 1, "num_leaves": 8192, "min_child_samples": 1, "learning_rate": 1, "verbose": -1}
 _TREE = Field(
     ours("decision_tree"),
@@ -214,7 +220,7 @@ WORKLOADS = [
     Workload("Logistic", *_ADULT, _LOGISTIC, accuracy),
     Workload("Tree", *_ADULT, _TREE, accuracy),
     Workload("AdaBoost, 100 stumps", *_ADULT, _BOOST, accuracy),
-    Workload("SVM", *_DIGITS, _SVM, accuracy),
+    Workload("SVM", *_DIGITS, _VOTING_SVM, accuracy),
     Workload("k-NN, predict 1k", *_DIGITS, _KNN, accuracy, timed="predict"),
     Workload("MLP, 100, 10 epochs", *_DIGITS, _network((100,), 10), accuracy),
     Workload("PCA, 20 components", "MNIST 4k", lambda: tables.unlabelled(tables.digits()), _PCA, variance_kept),

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from algorithms.base import Capability, Needs, Progress, Size
+from algorithms.base import Capability, Needs, Progress, Size, ignore_progress
 from algorithms.classification.svm_dual import WHOLE_SET, KernelGram, LinearGram, solve_dual
 from algorithms.classification.svm_model import SvmModel, slot
 from algorithms.classification.svm_primal import solve_primal
@@ -17,6 +17,7 @@ from algorithms.errors import InputError, quote, warn
 from algorithms.matrix import ClassWeight, Data, Matrix, check_class_weight
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.kernel_sums import Kernel
+from algorithms.numerics.threads import each
 from algorithms.schema import Json, Task
 from algorithms.shared.kernels import KernelMethod
 
@@ -78,7 +79,7 @@ class Svm(KernelMethod):
     def memory(self, size: Size) -> int:
         classes = len(size.classes)
         weights = (size.features + size.words) * classes**2 if self.kernel == "linear" else 0
-        return 8 * (2 * size.rows * classes + weights + 2 * min(size.rows, WHOLE_SET) ** 2)
+        return 8 * (2 * size.rows * classes + weights + 3 * min(size.rows, WHOLE_SET) ** 2)
 
     @classmethod
     def portfolio(cls, size: Size) -> list[Self]:
@@ -99,13 +100,22 @@ class Svm(KernelMethod):
         dual = np.zeros((len(data.x), len(classes) - 1))
         intercepts, norms = np.empty(len(pairs)), np.empty(len(pairs))
         weights = np.empty((data.x.width, len(pairs))) if self.kernel == "linear" else None
-        for pair, (first, second) in enumerate(pairs):
+        # Small problems have too little to share among threads, so those are solved side by side.
+        small = np.sort(np.bincount(data.y))[-2:].sum() <= WHOLE_SET and len(pairs) > 1
+
+        def solve(pair: int) -> tuple[Ints, Solution]:
+            first, second = pairs[pair]
             rows = np.flatnonzero((data.y == first) | (data.y == second))
-            later = data.y[rows] == second
-            problem = Problem(np.where(later, 1.0, -1.0), costs[rows], self.tol, self.max_iter)
-            solution = self._solve(kernel, data.x[rows], problem, _share(progress, pair, len(pairs)))
+            problem = Problem(np.where(data.y[rows] == second, 1.0, -1.0), costs[rows], self.tol, self.max_iter)
+            report = ignore_progress if small else _share(progress, pair, len(pairs))
+            return rows, self._solve(kernel, data.x[rows], problem, report)
+
+        order = range(len(pairs))
+        for pair, (rows, solution) in enumerate(each(solve, order) if small else map(solve, order)):
+            first, second = pairs[pair]
+            progress((pair + 1) / len(pairs))
             self._judge(solution, f"{quote(classes[first])} and {quote(classes[second])}")
-            dual[rows, np.where(later, slot(second, first), slot(first, second))] = solution.dual
+            dual[rows, np.where(data.y[rows] == second, slot(second, first), slot(first, second))] = solution.dual
             intercepts[pair], norms[pair] = solution.intercept, solution.norm
             if weights is not None:
                 weights[:, pair] = solution.weights

@@ -49,7 +49,7 @@ class KernelGram:
 
     def block(self, rows: Ints) -> Floats:
         points = self.x[rows]
-        return KernelSums(self.kernel, points).matrix(points)
+        return KernelSums(self.kernel, points).matrix(points, symmetric=True)
 
     def times(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
         return KernelSums(self.kernel, self.x[columns]).sums(self.x[rows], weights[:, None])[:, 0]
@@ -68,6 +68,19 @@ class LinearGram:
 
     def times(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
         return self.x.dot(self.x[columns].transposed_dot(weights))[rows]
+
+
+@dataclass(frozen=True)
+class _StoredGram:
+    """All of a small one, so that shrinking computes nothing twice."""
+
+    matrix: Floats
+
+    def block(self, rows: Ints) -> Floats:
+        return self.matrix if len(rows) == len(self.matrix) else self.matrix[np.ix_(rows, rows)]
+
+    def times(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
+        return np.asarray((weights @ self.matrix[columns])[rows])
 
 
 class _Descent:
@@ -139,6 +152,8 @@ class _Descent:
 
 
 def solve_dual(gram: Gram, problem: Problem, progress: Progress) -> Solution:
+    if len(problem.signs) <= WHOLE_SET:
+        gram = _StoredGram(gram.block(np.arange(len(problem.signs))))
     descent = _Descent(gram, problem)
     limit = problem.max_iter or max(_DEFAULT_STEPS, _DEFAULT_STEPS_A_ROW * len(problem.signs))
     least_gap = 2.0

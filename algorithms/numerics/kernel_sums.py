@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,9 @@ MAX_DEGREE = 20
 
 _TILE_ROWS = 128
 _TILE_CELLS = _TILE_ROWS * 512
+# Threads take turns at the Python around a tile, so a task should hold many.
+_TASK_CELLS = 8 * _TILE_CELLS
+_MAX_TASK_ROWS = 1024
 # A matrix product with a side this short is slower than the plain loop.
 _FEW = 4
 # Up to this γ‖u‖², the cancellation in ‖u‖² - 2u·v + ‖v‖² leaves a kernel's value ten digits.
@@ -46,7 +50,7 @@ class Kernel:
         if self.shape == "poly":
             _polynomial(tile, self.gamma, self.coef0, self.degree)
         elif self.shape == "gaussian":
-            _gaussian(tile, self.gamma, np.zeros(len(tile)))
+            _decay(tile.reshape(-1), self.gamma, 0.0)
         else:
             _compact(tile, self.gamma, self.shape == "boxcar")
 
@@ -69,21 +73,23 @@ class KernelSums:
         centered = np.subtract(points.T, self._origin[:, None], out=self._columns[:features])
         np.einsum("ij,ij->j", centered, centered, out=self._columns[features])
 
-    def matrix(self, queries: Floats) -> Floats:
-        """(queries, points) values of the kernel."""
+    def matrix(self, queries: Floats, symmetric: bool = False) -> Floats:
+        """(queries, points) values of the kernel. `symmetric` says that the queries are the points."""
         values = np.empty((len(queries), self._columns.shape[1]))
 
         def fill(rows: slice) -> None:
-            for columns, tile in self._tiles(queries[rows]):
+            for _, columns, tile in self._tiles(queries[rows], rows.start if symmetric else 0):
                 self._kernel.apply(tile)
                 values[rows, columns] = tile
+                if symmetric:
+                    values[columns, rows] = tile.T
 
         map_blocks(fill, len(queries), _TILE_ROWS)
         return values
 
     def sums(self, queries: Floats, weights: Floats) -> Floats:
         """(queries, k) sums, for (points, k) weights."""
-        return self._sums(queries, weights, None)
+        return self._sums(queries, weights, np.zeros(len(queries)))
 
     def scaled_sums(self, queries: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The sums as (queries, k) values and the (queries,) logarithms of a factor taken out of them.
@@ -97,39 +103,40 @@ class KernelSums:
         with np.errstate(over="ignore"):
             return sums, -self._kernel.gamma * nearest
 
-    def _sums(self, queries: Floats, weights: Floats, nearest: Floats | None) -> Floats:
-        sums = np.zeros((len(queries), weights.shape[1]))
+    def _sums(self, queries: Floats, weights: Floats, nearest: Floats) -> Floats:
+        """A Gaussian is taken relative to `nearest`, which falls to each query's least squared distance."""
+        sums, by_sum = np.zeros((len(queries), weights.shape[1])), plain(weights.T, np.float64)
 
-        def add(rows: slice) -> None:
-            part = sums[rows]
-            for columns, tile in self._tiles(queries[rows]):
-                if nearest is None:
+        def add(task: slice) -> None:
+            part, least = sums[task], nearest[task]
+            for rows, columns, tile in self._tiles(queries[task]):
+                if self._kernel.shape == "gaussian":
+                    _add_gaussians(tile, self._kernel.gamma, least[rows], by_sum, columns.start, part[rows])
+                else:
                     self._kernel.apply(tile)
-                else:
-                    _follow_nearest(tile, self._kernel.gamma, nearest[rows], part)
-                    _gaussian(tile, self._kernel.gamma, nearest[rows])
-                if weights.shape[1] > _FEW:
-                    part += tile @ weights[columns]
-                else:
-                    for k in range(weights.shape[1]):
-                        part[:, k] += tile @ weights[columns, k]
+                    _add_products(tile, by_sum, columns.start, part[rows])
 
-        map_blocks(add, len(queries), _TILE_ROWS)
+        strips = max(1, _TASK_CELLS // (_TILE_ROWS * max(1, len(weights))))
+        map_blocks(add, len(queries), min(_MAX_TASK_ROWS, _TILE_ROWS * strips))
         return sums
 
-    def _tiles(self, queries: Floats) -> Iterator[tuple[slice, Floats]]:
-        """What `Kernel.apply` takes, for each run of points in turn. The tiles share one buffer."""
+    def _tiles(self, queries: Floats, first: int = 0) -> Iterator[tuple[slice, slice, Floats]]:
+        """Runs of the queries and of the points from `first` on, and what `Kernel.apply` takes for them.
+
+        The tiles share one buffer.
+        """
         queries = plain((queries - self._origin).clip(-LARGEST, LARGEST))
         factor = self._left_factor(queries)
-        rows, count = len(queries), self._columns.shape[1]
-        buffer = np.empty(min(_TILE_CELLS, rows * count))
-        for columns in blocks(count, _TILE_CELLS // rows):
-            tile = buffer[: rows * (columns.stop - columns.start)].reshape(rows, -1)
+        count, width = self._columns.shape[1], _TILE_CELLS // min(len(queries), _TILE_ROWS)
+        buffer = np.empty(min(_TILE_CELLS, len(queries) * count))
+        for rows, start in product(blocks(len(queries), _TILE_ROWS), range(first, count, width)):
+            columns = slice(start, min(start + width, count))
+            tile = buffer[: (rows.stop - rows.start) * (columns.stop - start)].reshape(-1, columns.stop - start)
             if factor is None:
-                _squared_differences(queries, self._columns, columns.start, tile)
+                _squared_differences(queries[rows], self._columns, start, tile)
             else:
-                np.matmul(factor, self._columns[: factor.shape[1], columns], out=tile)
-            yield columns, tile
+                np.matmul(factor[rows], self._columns[: factor.shape[1], columns], out=tile)
+            yield rows, columns, tile
 
     def _left_factor(self, queries: Floats) -> Floats | None:
         """What to multiply the columns by, or `None` where differences are quicker or more exact."""
@@ -156,28 +163,46 @@ def _squared_differences(queries: Floats, columns: Floats, start: int, tile: Flo
                 row[j] += difference * difference
 
 
-@kernel
-def _follow_nearest(tile: Floats, gamma: float, nearest: Floats, sums: Floats) -> None:
-    """Lowers each query's least squared distance to this tile's, and rescales its sums to match."""
+@kernel(fastmath={"reassoc", "contract"})
+def _add_products(tile: Floats, weights: Floats, start: int, sums: Floats) -> None:
+    """sums += tile @ weights[:, start:].T, as far as the tile reaches."""
     for i in range(len(tile)):
-        # Positive floats order as their bits do, and only the minimum of integers vectorises.
-        bits = tile[i].view(np.int64)
-        lowest = bits[0]
-        for j in range(len(bits)):
-            lowest = min(lowest, bits[j])
-        least = min(nearest[i], np.int64(max(lowest, 0)).view(np.float64))
-        factor = exp(gamma * (least - nearest[i]))
-        for k in range(sums.shape[1]):
-            sums[i, k] *= factor
-        nearest[i] = least
+        for k in range(len(weights)):
+            row, factors, total = tile[i], weights[k, start:], 0.0
+            for j in range(len(row)):
+                total += row[j] * factors[j]
+            sums[i, k] += total
+
+
+@kernel
+def _least(squares: Floats) -> float:
+    # Positive floats order as their bits do, and only the minimum of integers vectorises.
+    bits = squares.view(np.int64)
+    lowest = bits[0]
+    for j in range(len(bits)):
+        lowest = min(lowest, bits[j])
+    least: float = np.int64(max(lowest, 0)).view(np.float64)
+    return least
 
 
 @kernel(fastmath={"contract"})
-def _gaussian(tile: Floats, gamma: float, offsets: Floats) -> None:
+def _decay(squares: Floats, gamma: float, offset: float) -> None:
+    for j in range(len(squares)):
+        squares[j] = exp(min(0.0, gamma * (offset - squares[j])))
+
+
+@kernel
+def _add_gaussians(tile: Floats, gamma: float, nearest: Floats, weights: Floats, start: int, sums: Floats) -> None:
+    """`_add_products` of exp(γ (nearest - tile)). A nearer point lowers `nearest`, and rescales the sums."""
     for i in range(len(tile)):
-        row, offset = tile[i], offsets[i]
-        for j in range(len(row)):
-            row[j] = exp(min(0.0, gamma * (offset - row[j])))
+        if nearest[i] > 0:
+            least = min(nearest[i], _least(tile[i]))
+            factor = exp(gamma * (least - nearest[i]))
+            for k in range(sums.shape[1]):
+                sums[i, k] *= factor
+            nearest[i] = least
+        _decay(tile[i], gamma, nearest[i])
+    _add_products(tile, weights, start, sums)
 
 
 @kernel
