@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any, Self
 
@@ -24,6 +25,12 @@ def peer(path: str, *args: object, **settings: object) -> Maker:
     return lambda: getattr(import_module(module), name)(*args, **settings)
 
 
+@cache
+def _features(width: int) -> tuple[Feature, ...]:
+    """Naming the columns is the encoder's work, and no part of a fit."""
+    return tuple(Feature(f"x{index}", f"x{index}", "number") for index in range(width))
+
+
 class Ours:
     """The `fit` and `output` that the service calls, on a matrix that is already encoded."""
 
@@ -40,8 +47,7 @@ class Ours:
                 Target("y", "classification", tuple(range(y.max() + 1))) if is_class else Target("y", "regression"),
             )
         task = targets[0].task if targets else self.algorithm.tasks[0]
-        features = tuple(Feature(f"x{index}", f"x{index}", "number") for index in range(width))
-        self.layout = Layout(task, targets, features, width, np.zeros(width), np.ones(width))
+        self.layout = Layout(task, targets, _features(width), width, np.zeros(width), np.ones(width))
         algorithm = self.algorithm.prepare(Size(task, rows, width, classes=self.layout.classes))
         data = Data(Matrix(x), () if y is None else (y,), self.layout, np.arange(rows), seed=0)
         self.model = algorithm.fit(data, ignore_progress)

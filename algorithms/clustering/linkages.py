@@ -28,10 +28,17 @@ def _squared_distances(columns: Floats, point: Floats, out: Floats) -> None:
         squares = out[start : start + _CACHED_POINTS]
         for at in range(len(squares)):
             squares[at] = 0.0
-        for feature, value in enumerate(point):
-            values = columns[feature, start:]
+        # Four features to a pass spare three in four loads and stores of the sums.
+        whole = len(point) // 4 * 4
+        for i in range(0, whole, 4):
+            a, b, c, d = columns[i, start:], columns[i + 1, start:], columns[i + 2, start:], columns[i + 3, start:]
+            p, q, r, s = point[i], point[i + 1], point[i + 2], point[i + 3]
             for at in range(len(squares)):
-                squares[at] += (values[at] - value) ** 2
+                squares[at] = squares[at] + (a[at] - p) ** 2 + (b[at] - q) ** 2 + (c[at] - r) ** 2 + (d[at] - s) ** 2
+        for i in range(whole, len(point)):
+            a, p = columns[i, start:], point[i]
+            for at in range(len(squares)):
+                squares[at] += (a[at] - p) ** 2
 
 
 @kernel

@@ -8,15 +8,33 @@ import numpy as np
 
 from algorithms.base import Fitted, Needs
 from algorithms.matrix import Data, Layout, Matrix
-from algorithms.numerics.arrays import Array, Floats, Ints, require, require_shape
+from algorithms.numerics.arrays import Array, Floats, Ints, plain, require, require_shape
 from algorithms.numerics.gram import column_means, gram, triangular_root
+from algorithms.numerics.jit import kernel
+from algorithms.numerics.skinny import dot_rows, sum_rows
 from algorithms.numerics.threads import blocks, each
 from algorithms.schema import Json
 from algorithms.shared.linear import coefficients, contributions, origin
 
-# A block stays in cache from its residuals to their correlations.
-_BLOCK_CELLS = 1 << 17
-_MIN_BLOCK_ROWS = 16
+_BLOCK_CELLS = 1 << 20
+# A run of rows stays in cache from its residuals to their correlations.
+_RUN_CELLS = 1 << 14
+_MIN_RUN_ROWS = 8
+
+
+@kernel
+def _correlate(x: Floats, weights: Floats, residuals: Floats) -> Floats:
+    """Takes x·weights from `residuals`, and gives xᵀ·residuals, in one pass over the rows."""
+    sums, size = np.zeros(x.shape[1]), max(_MIN_RUN_ROWS, _RUN_CELLS // x.shape[1])
+    for start in range(0, len(x), size):
+        rows, run = x[start : start + size], residuals[start : start + size]
+        fitted = dot_rows(weights.reshape(1, len(weights)), rows)
+        for at in range(len(run)):
+            run[at] -= fitted[0, at]
+        terms = sum_rows(run.reshape(1, len(run)), rows)
+        for feature in range(len(sums)):
+            sums[feature] += terms[0, feature]
+    return sums
 
 
 def linear_needs(fit_intercept: bool, penalised: bool) -> Needs:
@@ -104,7 +122,7 @@ class Centred:
     def _blocks(self) -> list[tuple[Matrix, slice]]:
         if self.x.words is not None:
             return [(self.x, slice(None))]
-        size = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.x.width)
+        size = max(_MIN_RUN_ROWS, _BLOCK_CELLS // self.x.width)
         return [(self.x[rows], rows) for rows in blocks(len(self.y), size)]
 
     def residuals(self, weights: Floats, target: Floats | None = None) -> tuple[float, Floats]:
@@ -113,8 +131,13 @@ class Centred:
 
         def summarise(block: tuple[Matrix, slice]) -> Floats:
             x, rows = block
-            residuals = y[rows] - (x.dot(weights) - offset)
-            return np.append(x.transposed_dot(residuals), [residuals.sum(), residuals @ residuals])
+            if x.words is None:
+                residuals = y[rows] + offset
+                products = _correlate(plain(x.dense), plain(weights), residuals)
+            else:
+                residuals = y[rows] - (x.dot(weights) - offset)
+                products = x.transposed_dot(residuals)
+            return np.append(products, [residuals.sum(), residuals @ residuals])
 
         sums = sum(each(summarise, self._blocks), np.zeros(self.x.width + 2))
         return float(sums[-1]), sums[:-2] - sums[-2] * self.anchor

@@ -7,16 +7,17 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from algorithms.numerics.arrays import Floats, plain
+from algorithms.numerics.arrays import Floats, Ints, plain
 from algorithms.numerics.coordinates import least_subgradient, minimise_quadratic, sweep_columns, sweep_sparse_columns
 from algorithms.numerics.gram import gram
+from algorithms.numerics.jit import kernel
 from algorithms.numerics.threads import map_blocks
 from algorithms.regression.centred import Centred
 
 # Up to this many features, one Gram matrix of them all is cheaper than choosing among them.
 _SMALLEST_SET = 200
 _MAX_COPIED_CELLS = 1 << 24
-_GATHERED_ROWS = 128
+_GATHERED_ROWS = 256
 # Sweeps over the columns, for each column, that take about as long as solving by their Gram matrix.
 _SWEEPS_PER_COLUMN = 0.1
 _MAX_SWEEPS = 200
@@ -28,6 +29,16 @@ _ROUNDING = 1e-14
 
 _Sweeper = Callable[[float, float, int], bool]
 """A kernel of `coordinates` that awaits its penalty, slack and number of sweeps."""
+
+
+@kernel
+def _gather(x: Floats, chosen: Ints, anchor: Floats, start: int, columns: Floats) -> None:
+    """Copies the chosen columns of some rows, less `anchor`, into (chosen, rows) `columns` from `start` on."""
+    # Eight rows at a time fill a cache line of each column, while each row is read in order.
+    for first in range(0, len(x), 8):
+        for at, column in enumerate(chosen):
+            for row in range(first, min(first + 8, len(x))):
+                columns[at, start + row] = x[row, column] - anchor[column]
 
 
 class WorkingSet:
@@ -79,7 +90,7 @@ class WorkingSet:
         columns = np.empty((len(self._columns), len(self.problem.y)))
 
         def gather(rows: slice) -> None:
-            columns[:, rows] = self.problem.block(rows, self._columns).T[:-1]
+            _gather(plain(self.problem.x.dense[rows]), self._columns, plain(self.problem.anchor), rows.start, columns)
 
         map_blocks(gather, len(self.problem.y), _GATHERED_ROWS)
         squares, residuals = np.einsum("ij,ij->i", columns, columns), self.problem.y - weights @ columns
