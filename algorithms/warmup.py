@@ -1,4 +1,4 @@
-"""Compiles the kernels ahead of the first job, by training everything on a tiny table.
+"""Compiles the kernels ahead of the first job, by training everything on a few small tables.
 
 `python -m algorithms.warmup` does it by hand, as the container image's build does.
 """
@@ -17,44 +17,52 @@ from algorithms.numerics.jit import CACHE_DIRECTORY
 from algorithms.pipeline import Blueprint, Pipeline
 from algorithms.schema import ColumnType, Task
 
-_ROWS = 60
-_CLASSES = ("a", "b", "c")
-_NUMBERS = ("x1", "x2", "x3", "x4")
-_FEATURES = (*_NUMBERS, "colour", "note")
+_CLASSES = ("red", "green", "blue")
+# Solvers change their method with the shape of a table, so there are three: (rows, numeric columns).
+_SMALL, _WIDE, _TALL = (60, 4), (24, 256), (4096, 2)
+_PREDICTED_ROWS = 60
 
 
-def _sample() -> Frame:
-    group = np.arange(_ROWS, dtype=np.int32) % len(_CLASSES)
-    values = np.random.default_rng(0).normal(8.0 * group + 20, 1, (len(_NUMBERS) + 1, _ROWS))
-    numbers = zip([*_NUMBERS, "regression"], values, strict=True)
+def _sample(rows: int, width: int) -> Frame:
+    """Numbers, a category and a text, then a target named after each supervised task."""
+    group = np.arange(rows, dtype=np.int32) % len(_CLASSES)
+    values = np.random.default_rng(0).normal(8.0 * group + 20, 1, (width + 1, rows))
+    numbers = zip([*(f"x{index}" for index in range(width)), "regression"], values, strict=True)
     labels = Labels(group, _CLASSES)
     columns: dict[str, tuple[ColumnType, Floats | Labels]] = {name: ("numeric", row) for name, row in numbers}
     columns.update(colour=("categorical", labels), note=("text", labels), classification=("categorical", labels))
     return Frame.of(columns)
 
 
-def _exercise(algorithm: Algorithm, task: Task, frame: Frame) -> None:
+def _exercise(algorithm: Algorithm, task: Task, rows: int, width: int) -> None:
     """With and without the columns that are not numbers, since those often choose another method."""
-    usable = [name for name in _FEATURES if frame.columns[name].type in algorithm.needs(task).types]
-    for columns in dict.fromkeys([_NUMBERS, tuple(usable)]):
-        size = Size(task, _ROWS, len(columns), classes=_CLASSES if task == "classification" else ())
+    frame = _sample(rows, width)
+    numbers = tuple(frame.columns)[:width]
+    others = [name for name in ("colour", "note") if frame.columns[name].type in algorithm.needs(task).types]
+    for columns in dict.fromkeys([numbers, (*numbers, *others)]):
+        size = Size(task, rows, len(columns), classes=_CLASSES if task == "classification" else ())
         targets = {str(task): task} if task in ("classification", "regression") else {}
         with suppress(InputError), Notices():
             pipeline, x = Pipeline.fit(Blueprint(algorithm.prepare(size), task, columns, targets), frame)
-            pipeline.predict(x, pipeline.capabilities())
+            pipeline.predict(x[:_PREDICTED_ROWS], pipeline.capabilities())
+
+
+def exercise_all() -> None:
+    """Calls every kernel."""
+    for algorithm in CATALOG.values():
+        for task in algorithm.tasks:
+            for settings in algorithm.variants(task):
+                _exercise(algorithm.model_validate(settings), task, *_SMALL)
+            for shape in (_WIDE, _TALL) if algorithm.remembers_rows else (_WIDE,):
+                _exercise(algorithm.model_validate({}), task, *shape)
 
 
 def compile_all() -> None:
     """Returns at once if it was done for this code and this kind of processor."""
     done = CACHE_DIRECTORY / f"compiled-for-{get_host_cpu_name()}"
-    if done.exists():
-        return
-    frame = _sample()
-    for algorithm in CATALOG.values():
-        for task in algorithm.tasks:
-            for settings in algorithm.variants(task):
-                _exercise(algorithm.model_validate(settings), task, frame)
-    done.touch()
+    if not done.exists():
+        exercise_all()
+        done.touch()
 
 
 if __name__ == "__main__":
