@@ -15,6 +15,7 @@ from algorithms.numerics.arrays import Ints
 from algorithms.numerics.threads import map_blocks
 
 _BLOCK_CELLS = 1 << 16
+_HALF = np.uint64(32)
 
 
 def _digests(texts: Iterable[str]) -> NDArray[np.uint64]:
@@ -41,9 +42,11 @@ def _hash_columns(frame: Frame, names: Sequence[str]) -> Ints:
         values += 0.0  # makes -0.0 into 0.0
         values[np.isnan(values)] = np.inf  # NaN has many bit patterns, and a frame holds no infinity
         bits = values.view(np.uint64)
-        # Round numbers differ only in their high bits, which a product alone would push out.
-        bits ^= bits >> np.uint64(32)
-        return bits @ multipliers
+        # Round numbers differ only in their high bits, and a product carries a difference only upward.
+        bits ^= bits >> _HALF
+        bits *= multipliers
+        bits ^= bits >> _HALF
+        return np.asarray(np.einsum("ij->i", bits))
 
     hashes = np.concatenate(map_blocks(mix, len(frame), max(1, _BLOCK_CELLS // max(1, len(numeric)))))
     for name in set(names).difference(numeric):

@@ -150,6 +150,14 @@ def test_row_hashes_tell_rows_apart_whatever_the_order_of_columns_and_levels():
     np.testing.assert_array_equal(row_hashes(reversed_rows, ["c", "b", "a"]), hashes[::-1])
 
 
+@pytest.mark.parametrize("values", [(-1.0, 1.0), (0.0, 2.0), (1.0, 2.0)])
+def test_rows_of_round_numbers_use_the_whole_hash(values):
+    columns = {f"x{at}": column for at, column in enumerate(np.random.default_rng(0).choice(values, (60, 2000)))}
+    hashes = row_hashes(frame_of(columns), list(columns))
+    shares = np.unpackbits(hashes.view(np.uint8)).reshape(-1, 64).mean(axis=0)
+    np.testing.assert_allclose(shares, 0.5, atol=0.06)
+
+
 @pytest.mark.parametrize("names", [["a", "b", "c"], ["c", "a"], ["b"]])
 def test_known_row_hashes_give_those_of_any_rows_and_columns(names):
     frame, rows = frame_of({"a": [1.5, None, 3.0], "b": ["x", "y", None], "c": [0.0, 2.0, 2.0]}), np.array([2, 0])
