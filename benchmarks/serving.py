@@ -1,5 +1,6 @@
-"""Predictions over HTTP against MLServer, driven by wrk. The argument is the folder of MLServer's environment.
+"""Predictions over HTTP against MLServer, driven by wrk.
 
+The first argument is the folder of MLServer's environment, and any others choose rows by a part of their names.
 Both serve a logistic regression on 30 features from one process. Ours checks a key and keeps its metrics.
 """
 
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,8 @@ _RACES = [
     ("1,000 rows as JSON", Call(_ONE_ROW.path, _compact({"rows": _ROWS.tolist()})), _tensor(1000), 4, 1.2, 2.5),
     ("1,000 rows as a binary tensor", _binary_tensor(), _tensor(1000), 4, 3, 5.5),
 ]
+_LAUNCH = "Launch to first prediction"
+_UNDER_LOAD = "One-row p99 during four jobs and a 100 MB upload"
 
 
 def _wrk(client: httpx.Client, call: Call, connections: int, folder: Path) -> float:
@@ -138,7 +141,7 @@ def _launches(environment: Path, folder: Path) -> list[str]:
                 first_success(client, "POST", call.path, content=call.body, headers=call.headers)
                 times.append(time.perf_counter() - started)
     ours, theirs = map(statistics.median, seconds)
-    return ["Launch to first prediction", duration(ours), duration(theirs), *_verdict(theirs / ours, 1.2, 2)]
+    return [_LAUNCH, duration(ours), duration(theirs), *_verdict(theirs / ours, 1.2, 2)]
 
 
 def _under_load(service: Service) -> list[str]:
@@ -176,32 +179,43 @@ def _under_load(service: Service) -> list[str]:
     for job in jobs:
         service.post(f"/v1/jobs/{job['id']}/cancel")
     ours = f"{duration(float(np.quantile(latencies, 0.99)))} (worst {duration(max(latencies))})"
-    return ["One-row p99 during four jobs and a 100 MB upload", ours, "", "", "50 ms, 10 ms"]
+    return [_UNDER_LOAD, ours, "", "", "50 ms, 10 ms"]
 
 
-def _rows(environment: Path, folder: Path) -> Iterator[list[str]]:
-    _prepare(environment, folder)
-    yield _launches(environment, folder)
+def _races(environment: Path, folder: Path, chosen: Callable[[str], bool]) -> Iterator[list[str]]:
     with launch(folder / "data") as service, _mlserver(environment, folder) as peer:
         for client in service, peer:
             first_success(client, "POST", _tensor(1).path, content=_tensor(1).body, headers=_ONE_ROW.headers)
         answers = [_tensor(1000).send(client).json()["outputs"][0]["data"] for client in (service, peer)]
         if np.mean(np.equal(*answers)) < 0.995:
             raise RuntimeError("the two servers' predictions differ")
-        time.sleep(3)  # our worker is still starting its first child
-        for name, our_call, their_call, connections, floor, goal in _RACES:
+        service.upload(_TABLE)  # waits for our worker's first child
+        for name, our_call, their_call, connections, floor, goal in (race for race in _RACES if chosen(race[0])):
             rates = [
                 (_wrk(service, our_call, connections, folder), _wrk(peer, their_call, connections, folder))
                 for _ in range(_ROUNDS)
             ]
             ours, theirs = np.median(rates, axis=0)
             yield [name, f"{ours:,.0f} a second", f"{theirs:,.0f} a second", *_verdict(ours / theirs, floor, goal)]
-        yield _under_load(service)
+
+
+def _rows(environment: Path, folder: Path, words: list[str]) -> Iterator[list[str]]:
+    def chosen(name: str) -> bool:
+        return not words or any(word in name for word in words)
+
+    _prepare(environment, folder)
+    if chosen(_LAUNCH):
+        yield _launches(environment, folder)
+    if any(chosen(race[0]) for race in _RACES):
+        yield from _races(environment, folder, chosen)
+    if chosen(_UNDER_LOAD):
+        with launch(folder / "data") as service:
+            first_success(service, "POST", _ONE_ROW.path, content=_ONE_ROW.body)
+            yield _under_load(service)
 
 
 if __name__ == "__main__":
     print(hardware(), end="\n\n")
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(
-            ["Work", "Ours", "MLServer", "Ratio", "Floor, goal"], _rows(Path(sys.argv[1]).resolve(), Path(scratch))
-        )
+        header = ["Work", "Ours", "MLServer", "Ratio", "Floor, goal"]
+        print_table(header, _rows(Path(sys.argv[1]).resolve(), Path(scratch), sys.argv[2:]))

@@ -18,9 +18,6 @@ from service.store.disk_cache import DiskCache
 from service.store.home import Home
 from service.store.migrate import check_schema, migrate
 
-# Between them these import every unit, so a new child is ready in milliseconds.
-_PRELOAD = ["service.worker", "boundwise.cli"]
-
 
 @dataclass(frozen=True)
 class Resources:
@@ -69,7 +66,7 @@ def open_resources(settings: Settings) -> Iterator[Resources]:
     with (
         open_database(settings) as database,
         closing(Home(settings.data_dir)) as home,
-        closing(Pool(settings.cores, _PRELOAD)) as pool,
+        closing(Pool(settings.cores, ["service.preload"])) as pool,
     ):
         database.watch()
         cache = DiskCache(settings.data_dir / "cache", settings.table_cache_bytes)

@@ -1,6 +1,5 @@
 """The processes that the command line starts."""
 
-import gc
 import ipaddress
 import logging
 import signal
@@ -16,6 +15,7 @@ from service import demo, logs
 from service.app import create_app
 from service.resources import Resources, open_resources
 from service.settings import Settings
+from service.startup import long_lived
 from service.worker import working
 
 _log = logging.getLogger(__name__)
@@ -62,11 +62,10 @@ def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_d
         resources = stack.enter_context(open_resources(settings))
         if with_worker:
             stack.enter_context(working(resources))
-        app = create_app(resources)
+        with long_lived():
+            app = create_app(resources)
         if with_demo:
             demo.load(resources)
-        # What start-up made lives for good; leaving it out of collections keeps them short.
-        gc.freeze()
         config = uvicorn.Config(
             app,
             log_config=None,

@@ -64,7 +64,10 @@ def serve(
 ) -> None:
     """Run the API and a worker. The database is created or migrated first."""
     with suppress(KeyboardInterrupt), _configured(data_dir) as settings:
-        from service import server
+        from service.startup import long_lived
+
+        with long_lived():
+            from service import server
 
         server.serve(settings, host, port, with_worker=not no_worker, with_demo=demo, exposed=no_auth)
 
@@ -73,7 +76,10 @@ def serve(
 def worker(data_dir: DataDir = None) -> None:
     """Run a worker alone, beside `boundwise serve --no-worker`."""
     with suppress(KeyboardInterrupt), _configured(data_dir) as settings:
-        from service import server
+        from service.startup import long_lived
+
+        with long_lived():
+            from service import server
 
         server.work(settings)
 

@@ -3,11 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, inspect, text
 
 from service.errors import Unavailable
 from service.store.database import Database
@@ -17,20 +13,26 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 _FOLDER = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent / "migrations"
 
 
-def configuration(connection: Connection | None = None) -> Config:
+def _upgrade(connection: Connection) -> None:
+    # Alembic is slow to import, and most starts find nothing to migrate.
+    from alembic import command  # noqa: PLC0415
+    from alembic.config import Config  # noqa: PLC0415
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    return config
+    command.upgrade(config, "head")
 
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(configuration()).walk_revisions()]
+    """Newest first. Each file's name starts with its revision."""
+    return sorted((path.stem.partition("_")[0] for path in (_FOLDER / "versions").glob("[!._]*.py")), reverse=True)
 
 
 def _current(connection: Connection) -> str | None:
-    revision = MigrationContext.configure(connection).get_current_revision()
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if revision is not None and revision not in _revisions():
         message = f"The database has schema {revision}, from a newer release of Boundwise. Upgrade to open it."
         raise Unavailable("newer_schema", message)
@@ -48,7 +50,7 @@ def migrate(database: Database) -> None:
     try:
         with database.backend.migrating() as connection:
             if _current(connection) != _revisions()[0]:
-                command.upgrade(configuration(connection), "head")
+                _upgrade(connection)
     except exc.DBAPIError as error:
         cause = " ".join(str(error.orig).split()).rstrip(".")
         raise Unavailable("storage_unavailable", f"Cannot open {database.location}: {cause}.") from error

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import func, inspect, select, text
 
 from service.errors import Unavailable
@@ -64,8 +65,12 @@ def test_migrations_produce_the_declared_schema(settings):
             assert found["constrained_columns"] == table.primary_key.columns.keys()
 
 
+def test_the_files_are_named_for_their_revisions_in_order():
+    scripts = ScriptDirectory(migrate._FOLDER).walk_revisions()
+    assert migrate._revisions() == [script.revision for script in scripts]
+
+
 def test_many_may_migrate_at_once(site):
-    migrate._revisions()
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(open_and_close, [site.settings()] * 4))
     assert state(site.settings())[1] == sorted([*Record.metadata.tables, "alembic_version"])

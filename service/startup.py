@@ -1,0 +1,19 @@
+"""Keeps the garbage collector away from what a process makes as it starts."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def long_lived() -> Iterator[None]:
+    """For a block, such as imports, whose objects live for good.
+
+    Collecting during it would be wasted, and leaving them out of later collections keeps those short.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
