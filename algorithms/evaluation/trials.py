@@ -93,18 +93,17 @@ class _Trials:
             fitted = [(model, model.head(0).output(x))]
         else:
             fitted = algorithms[0].sweep(algorithms, data, x)
+        truth = None if target is None else truth_of(scored, target)
         for algorithm, (model, output) in zip(algorithms, fitted, strict=True):
-            yield self._score(
-                Pipeline(algorithm, encoder, data.layout, model, self.threshold), x, output, scored, tested
-            )
+            pipeline = Pipeline(algorithm, encoder, data.layout, model, self.threshold)
+            yield self._score(pipeline, x, output, truth, tested)
 
-    def _score(self, pipeline: Pipeline, x: Matrix, output: Array, scored: Frame, tested: int) -> Trial:
-        if self.target is None:
+    def _score(self, pipeline: Pipeline, x: Matrix, output: Array, truth: Array | None, tested: int) -> Trial:
+        if self.target is None or truth is None:
             parts = slice(tested), slice(tested, None)
             test, train = (unsupervised_scores(pipeline, x[part], output[part]) for part in parts)
             return Trial(test, train)
         prediction = pipeline.interpret(x, output, pipeline.capabilities() - {"explain"})
-        truth = truth_of(scored, self.target)
         return self._divide(line_up(prediction, pipeline.layout.classes, self.target, truth), tested)
 
     def _divide(self, outcome: Outcome, tested: int) -> Trial:

@@ -249,8 +249,10 @@ class _Batch:
                 return
             index = self._waiting.popleft()
             self._running[taken.connection] = _Running(taken, index, taken.memory())
+            # Units run in waves, and the last may be narrower: the fifth of five folds has two cores to itself.
+            abreast = min(self._width, len(self._units) - index // self._width * self._width)
             with suppress(ConnectionError):  # `_receive` will find the child dead
-                taken.connection.send((self._units[index], self._pool.cores // self._width))
+                taken.connection.send((self._units[index], self._pool.cores // abreast))
 
     def _receive(self, connection: Connection) -> None:
         running = self._running[connection]
