@@ -14,7 +14,7 @@ import orjson
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from algorithms.errors import warn
+from algorithms.errors import quote, warn
 from algorithms.evaluation.plan import Plan
 from service.store.records import UseRecord
 
@@ -90,7 +90,8 @@ class Ledger:
         if holdout and unspared:
             warn(
                 "holdout_used_by_studies",
-                f"{unspared:,} of this holdout's {number:,} uses come from work on all rows, which weakens the bound "
-                'after selection. Give studies the same holdout and seed, such as holdout: {"fraction": 0.2}.',
+                f"{unspared:,} of this holdout's {number:,} uses for {quote(self.target)} come from studies or "
+                "training without a holdout, which weakens the bound after selection. Give all work on a table the "
+                'same holdout and seed, such as holdout: {"fraction": 0.2}.',
             )
         return number

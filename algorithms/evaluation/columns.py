@@ -112,6 +112,9 @@ def read_target(frame: Frame, name: str, tasks: Sequence[Task]) -> Target:
     if len(classes) > MAX_CLASSES:
         message = f"{quote(name)} has {len(classes):,} distinct values; a classifier takes up to {MAX_CLASSES:,}."
         raise InputError("too_many_classes", message, ["target"])
+    if len(classes) > _FEW_VALUES and any(isinstance(label, float) for label in classes):
+        message = f"Each of the {len(classes):,} numbers in {quote(name)} was taken as a class"
+        warn("quantity_as_classes", f"{message}. To predict a quantity, choose an algorithm for regression.")
     return Target(name, "classification", tuple(classes))
 
 

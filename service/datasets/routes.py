@@ -63,6 +63,8 @@ async def upload_dataset(request: Request, workspace: Scratch, options: Annotate
 
     CSV, TSV, aligned text, JSON, JSON Lines, Parquet, xlsx, xls, ods and ARFF are told apart by content,
     gzipped or zipped too. The answer says how the file was read, and the options override each guess.
+
+    To pick a file on this page, choose `multipart/form-data` beside *Request body*.
     """
     resources, upload = workspace.resources, workspace.folder / "upload"
     if options.name is not None:

@@ -11,9 +11,8 @@ from algorithms.errors import InputError, listing
 from algorithms.features.frame import MISSING, Frame
 from algorithms.numerics.arrays import Array, Floats, Ints32
 from algorithms.schema import Label
-from service.errors import TooLarge
 from service.models.bundle import Reading
-from service.tables.rows import _MAX_CELLS, RowReader, _warn_of
+from service.tables.rows import RowReader
 from service.tables.values import missing_numbers
 
 Cells = Array | list[Any]
@@ -72,17 +71,9 @@ class ColumnReader(RowReader):
                 message = f"The columns {listing([names[0], name])} have {rows:,} and {len(column):,} values."
                 raise InputError("ragged_columns", f"{message} Send one for each row.")
         self._check_size(rows)
-        extra: dict[str, None] = {}
-        places = self._locate(names, absent_is_missing, extra, None)
-        _warn_of(extra)
+        places = self._locate_columns(names, absent_is_missing)
         padded = [*columns, np.broadcast_to(np.nan, rows)]
         return self._assemble([padded[place] for place in places], rows)
-
-    def _check_size(self, rows: int) -> None:
-        if not rows:
-            raise InputError("no_rows", "The body has no rows. Send at least one.")
-        if rows * len(self.inputs) > _MAX_CELLS:
-            raise TooLarge("too_large", f"The rows have over {_MAX_CELLS:,} cells. Use a batch prediction.")
 
     def _assemble(self, columns: Sequence[Cells], rows: int) -> Frame:
         numbers = np.empty((rows, len(self._numbers)))

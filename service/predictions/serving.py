@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
+from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -78,6 +79,7 @@ def parse_query(query: bytes, schema: type[Options]) -> Options:
 class _Native:
     query: PredictOptions
     is_csv: bool
+    charset: str | None
 
     @property
     def inline_bytes(self) -> int:
@@ -86,9 +88,15 @@ class _Native:
     def read(self, body: bytes, reader: ColumnReader) -> tuple[Frame, PredictOptions]:
         absent_is_missing = self.query.absent == "missing"
         if self.is_csv:
-            return read_csv_body(body, reader, absent_is_missing), self.query
-        # The reader refuses any value that is nested, so there is no need to walk the document for depth.
-        return reader.read_json(bodies.parse_json(body, max_depth=None), absent_is_missing), self.query
+            return read_csv_body(body, reader, absent_is_missing, self.charset), self.query
+        try:
+            # The reader refuses any value that is nested, so there is no need to walk the document for depth.
+            document = bodies.parse_json(body, max_depth=None)
+        except Unparsable as error:
+            if body.lstrip().startswith((b"{", b"[")):
+                raise
+            raise Unparsable(error.code, f"{error} If it is CSV, send it with Content-Type: text/csv.") from None
+        return reader.read_json(document, absent_is_missing), self.query
 
     def options(self, asked: PredictOptions, bundle: Bundle) -> PredictOptions:
         return asked
@@ -100,8 +108,13 @@ class _Native:
 
 
 @lru_cache(256)
-def _native(query: bytes, is_csv: bool) -> _Native:
-    return _Native(parse_query(query, PredictOptions), is_csv)
+def _native(query: bytes, content_type: str) -> _Native:
+    media_type, parameters = parse_options_header(content_type.lower())
+    charset = parameters.get(b"charset", b"").decode("latin-1")
+    # Clients declare UTF-8 by habit, whatever the file, so that claim is left for the bytes to bear out.
+    return _Native(
+        parse_query(query, PredictOptions), media_type == b"text/csv", None if charset == "utf-8" else charset
+    )
 
 
 def _inflate(body: bytes, encoding: str, limit: int) -> bytes:
@@ -133,8 +146,8 @@ class Serving:
 
     async def predict(self, request: Request, address: Address) -> Response:
         """Answers in the service's own protocol."""
-        is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
-        return await self.serve(request, address, _native(request.scope["query_string"], is_csv))
+        codec = _native(request.scope["query_string"], request.headers.get("content-type", ""))
+        return await self.serve(request, address, codec)
 
     async def serve(self, request: Request, address: Address, codec: Codec[Asked]) -> Response:
         route, predictor = await self.find(address)

@@ -11,9 +11,9 @@ from service.tables.rows import RowReader
 from service.tables.schemas import ReadOptions
 
 
-def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool) -> Frame:
+def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool, encoding: str | None = None) -> Frame:
     """Reads a header and rows, in any encoding and dialect that an upload may have."""
-    content, _ = to_utf8(body, None)
+    content, _ = to_utf8(body, encoding)
     # The caller has bounded the body's size, and with it the table's.
     unlimited = Limits(bytes=2 * len(content) + 2, columns=len(content) + 1)
     text = inspect(content, ReadOptions(header=True), unlimited)

@@ -27,6 +27,9 @@ TIMESTAMP = pa.timestamp("us", "UTC")
 
 # Arrow is slow to fail a cast, so a few cells try it first.
 _TRIAL_CELLS = 32
+_FEW_WORDS = 256
+# Printable ASCII without padding, which `clean` leaves as it is.
+_CLEAN_TEXT = r"\A[!-~](?:[ -~]*[!-~])?\z"
 _USUAL_MARKERS = sorted(BLANKS | MISSING_WORDS | {"None"})
 
 
@@ -156,11 +159,13 @@ class Distinct:
 
     cells: list[Any]
     indexes: pa.Array
+    dictionary: pa.Array
+    """`cells`, as Arrow holds them."""
 
     @classmethod
     def of(cls, cells: pa.Array) -> Self:
         encoded = cells.dictionary_encode(null_encoding="encode")
-        return cls(to_json(encoded.dictionary), encoded.indices)
+        return cls(to_json(encoded.dictionary), encoded.indices, encoded.dictionary)
 
     @cached_property
     def counts(self) -> Ints:
@@ -173,15 +178,25 @@ class Distinct:
     def parse(self, rule: ColumnRule) -> tuple[list[Label | None], dict[int, Unreadable]]:
         """Each cell's value, and by index why any could not be read; those count as missing."""
         parse = parser(rule)
-        values: list[Label | None] = []
+        values: list[Label | None] = self.cells.copy()
         faults = {}
-        for index, cell in enumerate(self.cells):
+        for index in self._to_parse(rule):
             try:
-                values.append(parse(cell))
+                values[index] = parse(values[index])
             except Unreadable as error:
-                values.append(None)
+                values[index] = None
                 faults[index] = error.with_traceback(None)
         return values, faults
+
+    def _to_parse(self, rule: ColumnRule) -> Sequence[int]:
+        """All but the words that stand for themselves, of which a column of keys has one for every row."""
+        are_words = rule.type in ("categorical", "text") and rule.labels != "number"
+        if not (are_words and pa.types.is_string(self.dictionary.type) and len(self.cells) > _FEW_WORDS):
+            return range(len(self.cells))
+        is_clean = pc.match_substring_regex(self.dictionary, _CLEAN_TEXT).fill_null(False)
+        is_marker = pc.is_in(self.dictionary, value_set=pa.array([*_USUAL_MARKERS, *rule.missing]))
+        indexes: list[int] = pc.indices_nonzero(pc.or_(pc.invert(is_clean), is_marker)).to_pylist()
+        return indexes
 
     def describe(self, name: str, faults: dict[int, Unreadable]) -> str:
         """A sentence about the first fault."""

@@ -9,7 +9,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.errors import InputError, quote, suggestion
+from algorithms.errors import InputError, quote, suggestion, warn
 from algorithms.schema import ColumnType
 from service.tables.columns import convert, whole
 from service.tables.conventions import Context, file_decimal
@@ -42,6 +42,7 @@ def read_file(
     limits = Limits(max_bytes, max_columns)
     limits.check_bytes(path.stat().st_size)
     raw = _without_padding(_read_raw(path, options, limits))
+    _warn_of_unused(options, raw.read_as)
     if not raw.columns or not len(raw.columns[0]):
         raise InputError("no_rows", "The table has no rows. Send at least one.")
     limits.check_shape(1, len(raw.columns))
@@ -81,6 +82,12 @@ def _read_text(content: bytes, options: ReadOptions, limits: Limits) -> RawTable
         message = "The file is a web page or XML, not a table. Download the raw file, or save it as CSV."
         raise InputError("unknown_format", message)
     return read_delimited(content, options, limits)
+
+
+def _warn_of_unused(options: ReadOptions, read_as: ReadAs) -> None:
+    for name in "sheet", "encoding", "delimiter", "quoting":
+        if getattr(options, name) is not None and getattr(read_as, name) is None:
+            warn("option_unused", f"{name}= was ignored, as the file was read as {read_as.format}.")
 
 
 def _without_padding(raw: RawTable) -> RawTable:

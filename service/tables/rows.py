@@ -78,8 +78,7 @@ class RowReader:
         if not (isinstance(rows, list) and rows):
             problem = "has no rows" if rows in (None, []) else "needs a list in 'rows'"
             raise InputError("no_rows", f"The body {problem}. {_SHAPES}", ["rows"])
-        if len(rows) * len(self._names) > _MAX_CELLS:
-            raise TooLarge("too_large", f"The rows have over {_MAX_CELLS:,} cells. Use a batch prediction.")
+        self._check_size(len(rows))
         if columns is not None:
             if not (isinstance(columns, list) and all(isinstance(name, str) for name in columns)):
                 raise InputError("invalid_body", f"'columns' must be a list of names. {_SHAPES}", ["columns"])
@@ -87,6 +86,12 @@ class RowReader:
         if isinstance(rows[0], dict):
             return self._read_objects(rows, absent_is_missing)
         return self._read_lists(rows, self._names, absent_is_missing)
+
+    def _check_size(self, rows: int) -> None:
+        if not rows:
+            raise InputError("no_rows", "The body has no rows. Send at least one.")
+        if rows * len(self._names) > _MAX_CELLS:
+            raise TooLarge("too_large", f"The rows have over {_MAX_CELLS:,} cells. Use a batch prediction.")
 
     def _read_objects(self, rows: list[Any], absent_is_missing: bool) -> Frame:
         width = len(self._names)
@@ -119,12 +124,16 @@ class RowReader:
                 raise _wrong_row(row, index, columns)
         if columns == self._names:
             return self._frame(rows, range(width), self._by_position)
-        extra: dict[str, None] = {}
-        keys = self._locate(columns, absent_is_missing, extra, None)
-        _warn_of(extra)
+        keys = self._locate_columns(columns, absent_is_missing)
         if width in keys:
             rows = [[*row, None] for row in rows]
         return self._frame(rows, keys, _getter([keys[index] for index in self._numbers]))
+
+    def _locate_columns(self, given: Sequence[str], absent_is_missing: bool) -> list[int]:
+        extra: dict[str, None] = {}
+        places = self._locate(given, absent_is_missing, extra, None)
+        _warn_of(extra)
+        return places
 
     def _locate(
         self, given: Sequence[str], absent_is_missing: bool, extra: dict[str, None], row: int | None

@@ -44,6 +44,23 @@ def test_every_form_of_body_gives_the_same_answer(api, version):
     assert ok(api.post(path, content=table, headers={"content-type": "text/csv"})) == expected
 
 
+def test_csv_is_read_in_the_charset_that_it_declares(api):
+    cities = ["Москва", "Казань"] * 10
+    version = api.train(api.upload(as_csv(city=cities, y=["a", "b"] * 10)), target="y", algorithm="naive_bayes")
+    path, body = address(version, "/predict"), as_csv(city=cities[:2]).encode("cp1251")
+    answer = ok(api.post(path, content=body, headers={"content-type": 'Text/CSV; charset="Windows-1251"'}))
+    assert (answer["predictions"], codes(answer)) == (["a", "b"], set())
+    assert "encoding_guessed" in codes(ok(api.post(path, content=body, headers={"content-type": "text/csv"})))
+    unknown = api.post(path, content=body, headers={"content-type": "text/csv; charset=runes"})
+    assert refused(unknown)["code"] == "unknown_encoding"
+
+
+def test_csv_that_is_sent_as_json_is_told_its_content_type(api, version):
+    path = address(version, "/predict")
+    assert "text/csv" in refused(api.post(path, content="island,sex\nBiscoe,male\n"), 400)["detail"]
+    assert "text/csv" not in refused(api.post(path, content='{"rows": ['), 400)["detail"]
+
+
 @pytest.mark.parametrize("is_csv", [False, True])
 def test_a_large_body_is_answered_as_its_rows_would_be_alone(api, version, is_csv):
     rows = [GENTOO, {**GENTOO, "island": "Anvers", "bill_length_mm": 36.0, "bill_depth_mm": 19.0}] * 5000

@@ -143,6 +143,12 @@ def test_what_is_left_out_or_assumed_is_said(api):
     assert not codes(api.predict(version, [{"row_id": 3, "shop": "one", "x": 0.5, "stars": 2}]))
 
 
+def test_a_classifier_of_measurements_is_warned_of(api):
+    dataset = api.upload(as_csv(x=[i % 7 for i in range(24)], mass=[i % 12 / 4 for i in range(24)]))
+    assert "quantity_as_classes" in codes(api.train(dataset, target="mass", algorithm="naive_bayes", cv=None))
+    assert "quantity_as_classes" not in codes(api.train(dataset, target="x", algorithm="naive_bayes", cv=None))
+
+
 def test_cross_validation_that_cannot_run_is_skipped_unless_it_was_asked_for(api):
     dataset = api.upload(as_csv(x=[0.5, 1.5, 2.5, 4.0], y=[1, 3, 5.5, 8]))
     version = api.train(dataset, target="y")

@@ -213,3 +213,10 @@ def far_cell():
 def test_a_small_file_cannot_unpack_past_the_limits(read, make):
     with pytest.raises(TooLarge, match="limit"):
         read(make(), max_bytes=100_000, max_columns=1000)
+
+
+def test_an_option_that_the_format_has_no_use_for_is_reported(read):
+    assert "sheet=" in read(CSV, sheet="Sales").warnings["option_unused"]
+    assert "delimiter=" in read(xlsx(Sales=SHEET), delimiter=";").warnings["option_unused"]
+    assert not read(CSV, delimiter=",", quoting="none", encoding="utf-8").warnings
+    assert not read(xlsx(Sales=SHEET), sheet="Sales").warnings
