@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from algorithms.errors import InputError
 from algorithms.evaluation.recipe import Share
-from algorithms.schema import Schema
+from algorithms.schema import Documented, Schema
 from service.errors import Unparsable
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
@@ -21,10 +21,10 @@ Model = TypeVar("Model", bound=BaseModel)
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN', re.DOTALL)
 
 
-class Foreign(BaseModel):
+class Foreign(Documented):
     """Part of another protocol's request. Clients add fields of their own, so unknown ones are passed over."""
 
-    model_config = ConfigDict(strict=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(strict=True)
 
 
 class RowOptions(Schema):

@@ -1,4 +1,4 @@
-"""Adds to FastAPI's OpenAPI document what the routes declare in other ways: their keys and their errors' shapes."""
+"""Adds to FastAPI's OpenAPI document what the routes declare in other ways: their keys, options and errors."""
 
 from collections.abc import Iterable
 
@@ -28,6 +28,10 @@ _REFUSALS = {
 
 def _complete(operation: Json, route: Route, schemas: Json) -> None:
     operation["security"] = _SECURITY[route.key]
+    descriptions = route.option_descriptions()
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "query" and parameter["name"] in descriptions:
+            parameter["description"] = descriptions[parameter["name"]]
     responses, shape = operation["responses"], route.errors
     if route.key != "none":
         responses.update({status: {"description": text} for status, text in _REFUSALS.items()})

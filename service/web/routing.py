@@ -1,6 +1,6 @@
 """The router that every resource uses: closed without a key, strict about options, lenient about Content-Type."""
 
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from fastapi import APIRouter, Request, Response
@@ -61,12 +61,13 @@ class _JsonRequest(Request):
         self._json = bodies.parse_json(self._body, settings.max_json_depth)
 
 
-def _option_names(dependant: Dependant) -> list[str]:
-    names: list[str] = []
+def _options(dependant: Dependant) -> Iterator[type[Schema] | str]:
+    """The schemas of a route's query, and the names of options that it declares singly."""
     for option in dependant.query_params:
         kind = option.field_info.annotation
-        names += kind.model_fields if isinstance(kind, type) and issubclass(kind, Schema) else [option.alias]
-    return names + [name for dependency in dependant.dependencies for name in _option_names(dependency)]
+        yield kind if isinstance(kind, type) and issubclass(kind, Schema) else option.alias
+    for dependency in dependant.dependencies:
+        yield from _options(dependency)
 
 
 class Route(APIRoute):
@@ -77,9 +78,15 @@ class Route(APIRoute):
     def key(self) -> access.Key:
         return access.key_of(self.endpoint, self.router_key)
 
+    def option_descriptions(self) -> dict[str, str]:
+        schemas = [one for one in _options(self.dependant) if not isinstance(one, str)]
+        return {name: text for schema in schemas for name, text in schema.descriptions().items()}
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        options = _option_names(self.dependant)
+        options = [
+            name for one in _options(self.dependant) for name in ([one] if isinstance(one, str) else one.model_fields)
+        ]
 
         async def checked(request: Request) -> Response:
             access.admit(request, self.key)
