@@ -76,6 +76,8 @@ def _compete(rival: Rival, connection: Connection) -> None:
     del result
     while connection.recv():
         connection.send(timed(work.run)[1:])
+    for idle in multiprocessing.active_children():  # joblib's workers, which would stay for five minutes
+        idle.terminate()
 
 
 def race(rivals: Mapping[str, Rival]) -> dict[str, Timing | None]:

@@ -23,7 +23,7 @@ from benchmarks import tables
 from benchmarks.measure import duration, figure, hardware, print_table
 from benchmarks.running import KEY, Service, first_success, free_port, launch, process
 
-_ROUNDS, _SECONDS = 3, 4
+_ROUNDS, _SECONDS = 7, 2
 _TABLE = tables.classes(5000, 30, 2)
 _ROWS = _TABLE.test_x[:1000].round(6)
 _NAMES = [f"x{index}" for index in range(30)]

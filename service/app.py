@@ -1,15 +1,16 @@
 """The HTTP application, put together from each resource's routes."""
 
-from collections.abc import Iterator
+import warnings
 from functools import cache
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
-from pydantic import Field
-from starlette.middleware import Middleware
+from pydantic import Field, RootModel
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from service import health
 from service.bounds import routes as bounds
@@ -28,12 +29,11 @@ from service.settings import Settings
 from service.studies import routes as studies
 from service.studies.kinds import StudyJob
 from service.web import failures, openapi
+from service.web.meter import Meter
 from service.web.proxies import Lingering, Rooted
 from service.web.routing import Route, routes_of
 from service.web.shortcut import Shortcut
-from service.web.traffic import Meter, Traffic
-
-AnyJob = Annotated[TrainingJob | StudyJob, Field(discriminator="kind")]
+from service.web.traffic import Traffic
 
 _EXPOSED_HEADERS = ["Content-Disposition", "Inference-Header-Content-Length", "Location", "Retry-After", "X-Request-Id"]
 _DESCRIPTION = """
@@ -47,24 +47,27 @@ On a server started with `--demo`, every example on this page works as it stands
 """
 
 
-def _middleware(settings: Settings, meter: Meter, routes: list[Route]) -> Iterator[Middleware]:
-    """Outermost first. Each is plain ASGI, for HTTP alone, and costs a prediction microseconds."""
-    yield Middleware(Lingering)
-    if settings.root_path:
-        yield Middleware(Rooted, settings.root_path)
+class AnyJob(RootModel[Any], defer_build=True):
+    """A job of any kind."""
+
+    root: Annotated[TrainingJob | StudyJob, Field(discriminator="kind")]
+
+
+def _with_middleware(api: FastAPI, settings: Settings, routes: list[Route]) -> ASGIApp:
+    """Innermost first. Each is plain ASGI, for HTTP alone, and stands outside FastAPI so that predictions skip that."""
+    meter = Meter()
+    api.state.metrics.register(meter)
+    app: ASGIApp = Traffic(Shortcut(api, routes), meter)
     if settings.cors_origins:
-        yield Middleware(
-            CORSMiddleware,
-            allow_origins=settings.cors_origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=_EXPOSED_HEADERS,
+        app = CORSMiddleware(
+            app, settings.cors_origins, allow_methods=["*"], allow_headers=["*"], expose_headers=_EXPOSED_HEADERS
         )
-    yield Middleware(Traffic, meter)
-    yield Middleware(Shortcut, routes)
+    return Lingering(Rooted(app, settings.root_path) if settings.root_path else app)
 
 
-def create_app(resources: Resources) -> FastAPI:
+def create_app(resources: Resources) -> ASGIApp:
+    # FastAPI silences this while it declares a route, but `Documented` schemas are built later.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPIOffline(
         title="Boundwise",
         version=version("boundwise"),
@@ -96,8 +99,7 @@ def create_app(resources: Resources) -> FastAPI:
     for router in routers:
         app.include_router(router)
     failures.install(app)
-    app.user_middleware = list(_middleware(resources.settings, Meter(app.state.metrics), routes))
     describe = app.openapi
     app.openapi = cache(lambda: openapi.complete(describe(), routes))  # type: ignore[method-assign]
     openapi.build_off_the_loop(app)
-    return app
+    return _with_middleware(app, resources.settings, routes)

@@ -1,5 +1,6 @@
 """The processes that the command line starts."""
 
+import gc
 import ipaddress
 import logging
 import signal
@@ -20,6 +21,8 @@ from service.worker import working
 
 _log = logging.getLogger(__name__)
 _DRAIN_SECONDS = 20
+# At Python's 700, the collector walks a body's rows several times while they are being parsed.
+_YOUNG_OBJECTS = 20_000
 
 
 class _Server(uvicorn.Server):
@@ -51,6 +54,7 @@ def _listen(host: str, port: int, *, exposed: bool) -> socket.socket:
 def _start_process(settings: Settings) -> None:
     logs.configure(settings)
     use_threads(settings.cores)
+    gc.set_threshold(_YOUNG_OBJECTS)
     # Unwinds like Ctrl-C, so that running jobs go back to the queue.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -71,7 +75,9 @@ def serve(settings: Settings, host: str, port: int, *, with_worker: bool, with_d
             log_config=None,
             log_level="warning",
             access_log=False,
+            interface="asgi3",
             ws="none",
+            server_header=False,
             lifespan="off",
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )

@@ -80,6 +80,8 @@ class Encoder:
         return matrix if self.axes is None else Matrix(self.axes.project(matrix.dense))
 
     def _join(self, frame: Frame, numbers: Floats) -> Matrix:
+        if not (self.categories or self.texts):
+            return Matrix(numbers)
         dense = [numbers, *(category.transform(frame) for category in self.categories)]
         words = [text.transform(frame) for text in self.texts]
         if not self.sparse:

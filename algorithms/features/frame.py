@@ -24,7 +24,7 @@ _GATHERED_CELLS = 1 << 19
 class Column:
     type: ColumnType
     slot: int
-    """Its place in `Frame.numbers` or `Frame.codes`, whichever holds its type."""
+    """Its place in `Frame.numbers` or `Frame.codes`, whichever holds its type. Slots follow the columns' order."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,13 @@ class Frame:
             return self
         return replace(self, selection=positions if self.selection is None else self.selection[positions])
 
-    def numeric_to_read(self, names: Sequence[str]) -> Floats:
+    def numeric_to_read(self, names: tuple[str, ...]) -> Floats:
         """`numeric` for a caller that will not write, and so may be given `numbers` itself."""
-        is_whole = self.selection is None and len(names) == self.numbers.shape[1] and self.numbers.flags.carray
-        if is_whole and all(self.columns[name].slot == slot for slot, name in enumerate(names)):
-            return self.numbers
-        return self.numeric(names)
+        held = tuple(self.columns)
+        if self.levels:
+            held = tuple([name for name, column in self.columns.items() if column.type in NUMBER_TYPES])
+        is_whole = self.selection is None and names == held and self.numbers.flags.carray
+        return self.numbers if is_whole else self.numeric(names)
 
     def numeric(self, names: Sequence[str]) -> Floats:
         """A new (rows, names) matrix of those number columns, which the caller may overwrite."""

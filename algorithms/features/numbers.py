@@ -53,7 +53,7 @@ def _sum_of_squares(values: Floats) -> float:
     return sum(map_blocks(lambda at: float(np.vdot(values[at], values[at])), len(values), 16 * _block_rows(values)))
 
 
-def _medians(values: Floats, incomplete: Ints) -> Floats:
+def _medians(values: Floats, incomplete: list[int]) -> Floats:
     """Exact where training has gaps to fill; elsewhere from evenly spaced rows, which is far cheaper."""
     wanted = np.clip(_MEDIAN_CELLS // max(1, values.shape[1]), *_MEDIAN_ROWS)
     sample = values[:: max(1, len(values) // wanted)]
@@ -114,13 +114,13 @@ class NumberEncoder:
         """The encoder, and the rows that it was fitted on, encoded."""
         dates = tuple(at for at, name in enumerate(columns) if frame.columns[name].type == "datetime")
         encoder = cls(tuple(columns), dates, (), degree, None, np.empty(0, np.int64))
-        values, incomplete = encoder._read(frame, needs.scale)
+        values, incomplete = encoder._read(frame)
         if needs.derived:
             parts = [(at, part, _date_part(values[:, at], part)) for at in dates for part in _DATE_PARTS]
             varying = [(at, part) for at, part, seen in parts if np.fmax.reduce(seen) > np.fmin.reduce(seen)]
             encoder = replace(encoder, date_parts=tuple(varying))
         if not needs.native:
-            indicated = incomplete if needs.derived else encoder.indicated
+            indicated = np.array(incomplete if needs.derived else [], np.int64)
             encoder = replace(encoder, fill=_medians(values, incomplete), indicated=indicated)
         values = encoder._expand(frame, values, incomplete)
         if needs.scale:
@@ -128,10 +128,10 @@ class NumberEncoder:
             first_indicator = values.shape[1] - len(encoder.indicated)
             center[first_indicator:], scale[first_indicator:] = 0.0, 1.0
             encoder = replace(encoder, center=center, scale=scale)
-        return encoder, encoder._standardise(values)
+        return encoder, encoder._standardise(frame, values)
 
     def transform(self, frame: Frame) -> Floats:
-        return self._standardise(self._expand(frame, *self._read(frame, self.scale is not None)))
+        return self._standardise(frame, self._expand(frame, *self._read(frame)))
 
     @cached_property
     def _terms(self) -> list[tuple[int, ...]]:
@@ -151,18 +151,19 @@ class NumberEncoder:
             *(Feature(f"{names[at]}=(missing)", names[at], "indicator") for at in self.indicated),
         ]
 
-    def _read(self, frame: Frame, to_scale: bool) -> tuple[Floats, Ints]:
-        """The columns, copied if anything may be written to them, and the positions of those with gaps."""
-        values = frame.numeric(self.columns) if to_scale or self.dates else frame.numeric_to_read(self.columns)
+    def _read(self, frame: Frame) -> tuple[Floats, list[int]]:
+        """The columns, copied if they have dates or gaps, and the positions of those with gaps."""
+        values = frame.numeric(self.columns) if self.dates else frame.numeric_to_read(self.columns)
         for at in self.dates:
             values[:, at] /= _SECONDS_A_DAY
         # One reduction clears the usual case, since NaN and overflow both fail the comparison.
         if _sum_of_squares(values) < _LARGEST:
-            return values, np.empty(0, np.int64)
+            return values, []
         _refuse_huge(frame, values, self.columns)
-        return values.copy() if values is frame.numbers else values, np.flatnonzero(np.isnan(values).any(axis=0))
+        incomplete = np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
+        return values.copy() if values is frame.numbers else values, incomplete
 
-    def _expand(self, frame: Frame, values: Floats, incomplete: Ints) -> Floats:
+    def _expand(self, frame: Frame, values: Floats, incomplete: list[int]) -> Floats:
         if len(self.features) == len(self.columns):
             self._fill_gaps(values, incomplete)
             return values
@@ -180,22 +181,25 @@ class NumberEncoder:
             _refuse_huge(frame, expanded, [feature.name for feature in self.features])
         return expanded
 
-    def _fill_gaps(self, values: Floats, incomplete: Ints) -> None:
+    def _fill_gaps(self, values: Floats, incomplete: list[int]) -> None:
         if self.fill is not None:
             for at in incomplete:
                 values[np.isnan(values[:, at]), at] = self.fill[at]
 
-    def _standardise(self, values: Floats) -> Floats:
+    def _standardise(self, frame: Frame, values: Floats) -> Floats:
         center, scale = self.center, self.scale
-        if center is not None and scale is not None:
+        if center is None or scale is None:
+            return values
+        if values.size <= _BLOCK_CELLS:
+            return (values - center) / scale
+        scaled = np.empty_like(values) if values is frame.numbers else values
 
-            def standardise(block: slice) -> None:
-                rows = values[block]
-                rows -= center
-                rows /= scale
+        def standardise(block: slice) -> None:
+            rows = np.subtract(values[block], center, out=scaled[block])
+            rows /= scale
 
-            map_blocks(standardise, len(values), _block_rows(values))
-        return values
+        map_blocks(standardise, len(values), _block_rows(values))
+        return scaled
 
     def check(self) -> None:
         count = len(self.columns)

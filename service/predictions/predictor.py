@@ -54,9 +54,10 @@ class Predictor:
                 break
 
     def probe(self, rows: int) -> tuple[Json, float]:
-        """The answer for blank rows, with probabilities if there are any, and the seconds that it took."""
-        width = len(self.reader.inputs)
-        frame = self.reader.read_matrix(np.full(rows * width, np.nan), width)
+        """The answer for made-up rows, with probabilities if there are any, and the seconds that it took."""
+        # Filling in a gap costs more than predicting, so numbers are not left blank.
+        row = [0.0 if rule.type == "numeric" else np.nan for rule in self.bundle.reading.inputs]
+        frame = self.reader.read_matrix(np.tile(row, rows), len(row))
         options = PredictOptions(probabilities="probabilities" in self.bundle.capabilities)
         with Notices():
             started = time.perf_counter()
@@ -67,7 +68,8 @@ class Predictor:
 
     def check(self, options: PredictOptions) -> None:
         """Refuses options that this version cannot honour."""
-        for lacking in sorted(options.wanted - self.bundle.capabilities):
+        if not options.wanted <= self.bundle.capabilities:
+            lacking = min(options.wanted - self.bundle.capabilities)
             name, task = self._pipeline.algorithm.name, self._pipeline.layout.task
             reasons: dict[Capability, str] = {
                 "probabilities": f"{name} gives no probabilities" + ("; use scores=true" * (task == "classification")),
@@ -82,21 +84,21 @@ class Predictor:
     def _find_cutoff(self, target: int, coverage: float) -> float:
         return self.bundle.findings.evidence[target].required_cutoff(coverage, self.bundle.delta)
 
+    @np.errstate(all="ignore")
     def answer(self, frame: Frame, options: PredictOptions) -> Json:
         """The fields of an `Answer` that depend on the rows, with numbers left in arrays."""
         if options.explain and len(frame) > _MAX_EXPLAINED_ROWS:
             message = f"Up to {_MAX_EXPLAINED_ROWS:,} rows are explained at once, and this request has {len(frame):,}."
             raise InputError("too_many_rows", message, ["query", "explain"])
-        with np.errstate(all="ignore"):
-            x = self._pipeline.encoder.transform(frame)
-            if not self._targets:
-                return self._unsupervised(self._pipeline.predict(x, options.wanted))
-            if len(self._targets) == 1:
-                return self._supervised(x, 0, options, options.wanted)
-            parts = {
-                target.name: self._supervised(x, index, options, options.wanted & self._pipeline.capabilities(index))
-                for index, target in enumerate(self._targets)
-            }
+        x = self._pipeline.encoder.transform(frame)
+        if not self._targets:
+            return self._unsupervised(self._pipeline.predict(x, options.wanted))
+        if len(self._targets) == 1:
+            return self._supervised(x, 0, options, options.wanted)
+        parts = {
+            target.name: self._supervised(x, index, options, options.wanted & self._pipeline.capabilities(index))
+            for index, target in enumerate(self._targets)
+        }
         return {"task": "multi_target", "targets": parts}
 
     def _supervised(self, x: Matrix, index: int, options: PredictOptions, shown: Collection[Capability]) -> Json:

@@ -1,5 +1,6 @@
 """The prediction routes."""
 
+from collections.abc import Awaitable
 from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -9,9 +10,10 @@ from fastapi import Depends, Query, Request, Response
 from service.models.examples import PENGUIN, PENGUIN_CSV
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
+from service.predictions.codec import native_codec
 from service.predictions.schemas import Answer, PredictOptions, PredictRequest
 from service.predictions.serving import Serving
-from service.web import access
+from service.web import access, bodies
 from service.web.routing import examples, problems, router
 from service.web.shortcut import direct
 
@@ -52,11 +54,12 @@ def _may_explain(query: bytes) -> bool:
     return any(name == "explain" and value.lower() not in ("false", "0") for name, value in options)
 
 
-async def _predict(request: Request, address: Address) -> Response:
-    if _may_explain(request.scope["query_string"]):
+def _predict(request: Request, address: Address) -> Awaitable[Response]:
+    query = request.scope["query_string"]
+    if query and _may_explain(query):
         access.admit(request, "admin", "An explanation can show training rows, so it")
-    serving: Serving = request.app.state.serving
-    return await serving.predict(request, address)
+    serving: Serving = request.app.state["serving"]
+    return serving.serve(request, address, native_codec(query, bodies.header(request.scope, b"content-type")))
 
 
 @routes.post("/v1/models/{model}/predict", **_DESCRIPTION)

@@ -3,15 +3,14 @@
 Parsing and framework overhead dwarf the arithmetic, so it has as little of both as it can.
 """
 
+import asyncio
 import zlib
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Protocol, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
-from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -26,9 +25,7 @@ from service.predictions.columns import ColumnReader
 from service.predictions.predictor import Predictor
 from service.predictions.schemas import PredictOptions
 from service.resources import Resources
-from service.tables.bodies import read_csv_body
 from service.web import bodies
-from service.web.answers import json_response
 from service.web.routing import refuse_unknown_options
 from service.workspace import open_workspace, run_heavy
 
@@ -75,48 +72,6 @@ def parse_query(query: bytes, schema: type[Options]) -> Options:
         raise RequestValidationError([{**one, "loc": ("query", *one["loc"])} for one in error.errors()]) from None
 
 
-@dataclass(frozen=True)
-class _Native:
-    query: PredictOptions
-    is_csv: bool
-    charset: str | None
-
-    @property
-    def inline_bytes(self) -> int:
-        return INLINE_CSV_BYTES if self.is_csv else INLINE_JSON_BYTES
-
-    def read(self, body: bytes, reader: ColumnReader) -> tuple[Frame, PredictOptions]:
-        absent_is_missing = self.query.absent == "missing"
-        if self.is_csv:
-            return read_csv_body(body, reader, absent_is_missing, self.charset), self.query
-        try:
-            # The reader refuses any value that is nested, so there is no need to walk the document for depth.
-            document = bodies.parse_json(body, max_depth=None)
-        except Unparsable as error:
-            if body.lstrip().startswith((b"{", b"[")):
-                raise
-            raise Unparsable(error.code, f"{error} If it is CSV, send it with Content-Type: text/csv.") from None
-        return reader.read_json(document, absent_is_missing), self.query
-
-    def options(self, asked: PredictOptions, bundle: Bundle) -> PredictOptions:
-        return asked
-
-    def write(self, asked: PredictOptions, outcome: Outcome) -> Response:
-        return json_response(
-            {"model": outcome.model, "version": outcome.version, **outcome.answer, "warnings": outcome.warnings}
-        )
-
-
-@lru_cache(256)
-def _native(query: bytes, content_type: str) -> _Native:
-    media_type, parameters = parse_options_header(content_type.lower())
-    charset = parameters.get(b"charset", b"").decode("latin-1")
-    # Clients declare UTF-8 by habit, whatever the file, so that claim is left for the bytes to bear out.
-    return _Native(
-        parse_query(query, PredictOptions), media_type == b"text/csv", None if charset == "utf-8" else charset
-    )
-
-
 def _inflate(body: bytes, encoding: str, limit: int) -> bytes:
     if encoding not in ("gzip", "x-gzip", "deflate"):
         raise Unparsable("unknown_encoding", f"Content-Encoding is {quote(encoding)}. Use gzip, deflate or none.")
@@ -140,33 +95,36 @@ class Serving:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self.predictors = PredictorCache(resources.database, resources.settings.model_cache_bytes)
+        self._looks: dict[tuple[Address, int], asyncio.Future[tuple[Route, Predictor]]] = {}
 
     async def find(self, address: Address) -> tuple[Route, Predictor]:
-        return self.predictors.peek(address) or await run_in_threadpool(self.predictors.fetch, address)
-
-    async def predict(self, request: Request, address: Address) -> Response:
-        """Answers in the service's own protocol."""
-        codec = _native(request.scope["query_string"], request.headers.get("content-type", ""))
-        return await self.serve(request, address, codec)
+        if found := self.predictors.peek(address):
+            return found
+        # Any commit sends all callers here at once. Those who have seen the same commits share one look.
+        key = address, self._resources.database.changes.generation
+        if key not in self._looks:
+            self._looks[key] = asyncio.ensure_future(run_in_threadpool(self.predictors.fetch, address))
+            self._looks[key].add_done_callback(lambda _: self._looks.pop(key))
+        return await asyncio.shield(self._looks[key])
 
     async def serve(self, request: Request, address: Address, codec: Codec[Asked]) -> Response:
-        route, predictor = await self.find(address)
-        bundle, limit = predictor.bundle, self._resources.settings.max_prediction_bytes
+        route, predictor = self.predictors.peek(address) or await self.find(address)
+        limit = self._resources.settings.max_prediction_bytes
         body = await bodies.read(request, limit, _TOO_LARGE)
-        for header, value in request.scope["headers"]:
-            if header == b"content-encoding" and value.lower() not in (b"", b"identity"):
-                body = await run_in_threadpool(_inflate, body, value.decode("latin-1").lower(), limit)
+        encoding = bodies.header(request.scope, b"content-encoding").lower()
+        if encoding not in (b"", b"identity"):
+            body = await run_in_threadpool(_inflate, body, encoding.decode("latin-1"), limit)
         with Notices() as notices:
             if len(body) <= codec.inline_bytes:
                 frame, asked = codec.read(body, predictor.reader)
             else:
-                frame, asked = await run_heavy(self._read_apart, codec, body, bundle.reading)
-            options = codec.options(asked, bundle)
+                frame, asked = await run_heavy(self._read_apart, codec, body, predictor.bundle.reading)
+            options = codec.options(asked, predictor.bundle)
             predictor.check(options)
 
             def respond() -> Response:
-                answer = predictor.answer(frame, options)
-                return codec.write(asked, Outcome(address[0], route.number, bundle, answer, route.notices + notices))
+                answer, warnings = predictor.answer(frame, options), route.notices + notices
+                return codec.write(asked, Outcome(address[0], route.number, predictor.bundle, answer, warnings))
 
             return respond() if predictor.is_quick(len(frame), options) else await run_in_threadpool(respond)
 

@@ -68,7 +68,7 @@ class RowReader:
         self._all_plain = all(self._plain[index] for index in self._numbers)
         self._pack = struct.Struct(f"{len(self._numbers)}d").pack
         self._by_name = _getter([self._names[index] for index in self._numbers])
-        self._by_position = _getter(self._numbers)
+        self._by_position = _getter(self._numbers) if self._labels else None
 
     def read_json(self, document: Any, absent_is_missing: bool) -> Frame:
         """Reads a parsed body whose rows are objects, or lists in the order of `columns` or of the rules."""
@@ -119,9 +119,9 @@ class RowReader:
 
     def _read_lists(self, rows: list[Any], columns: list[str], absent_is_missing: bool) -> Frame:
         width = len(columns)
-        for index, row in enumerate(rows):
-            if type(row) is not list or len(row) != width:
-                raise _wrong_row(row, index, columns)
+        if set(map(type, rows)) != {list} or set(map(len, rows)) != {width}:
+            index = next(at for at, row in enumerate(rows) if type(row) is not list or len(row) != width)
+            raise _wrong_row(rows[index], index, columns)
         if columns == self._names:
             return self._frame(rows, range(width), self._by_position)
         keys = self._locate_columns(columns, absent_is_missing)
@@ -151,7 +151,8 @@ class RowReader:
         extra.update(dict.fromkeys(unknown))
         return [found.get(name, len(given)) for name in self._names]
 
-    def _frame(self, rows: Sequence[Any], keys: _Keys, get_numbers: _Getter) -> Frame:
+    def _frame(self, rows: Sequence[Any], keys: _Keys, get_numbers: _Getter | None) -> Frame:
+        """`get_numbers` takes the number cells from a row, and is None if those are the whole row."""
         numbers = self._plain_numbers(rows, get_numbers) if self._all_plain else None
         if numbers is None:
             numbers = np.empty((len(rows), len(self._numbers)))
@@ -166,16 +167,17 @@ class RowReader:
             levels.append(list(seen))
         return Frame(self._columns, numbers, codes, levels)
 
-    def _plain_numbers(self, rows: Sequence[Any], get: _Getter) -> Floats | None:
+    def _plain_numbers(self, rows: Sequence[Any], get: _Getter | None) -> Floats | None:
         """All the number columns at once, or None unless every cell is a finite JSON number."""
+        cells = rows if get is None else [*map(get, rows)]
         try:
-            packed = bytearray().join(starmap(self._pack, map(get, rows)))
+            packed = bytearray().join(starmap(self._pack, cells))
         except (struct.error, OverflowError):
             return None
         numbers: Floats = np.ndarray((len(rows), len(self._numbers)), np.float64, packed)
         # true and false were packed as 1 and 0, so only those values need a look at their types.
-        suspect = numbers.size <= _FEW_CELLS or np.any((numbers == 0) | (numbers == 1))
-        if suspect and bool in set(map(type, chain.from_iterable(map(get, rows)))):
+        suspect = numbers.size <= _FEW_CELLS or ((numbers == 0) | (numbers == 1)).any()
+        if suspect and bool in set(map(type, chain.from_iterable(cells))):
             return None
         return None if np.count_nonzero(np.isinf(numbers)) else numbers
 

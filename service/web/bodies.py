@@ -4,28 +4,50 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import orjson
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Scope
 
 from service.errors import TooLarge, Unparsable
 
 
-async def stream(request: Request, limit: int, remedy: str) -> AsyncIterator[bytes]:
-    """The body in pieces. One that is too large is refused as soon as that is known, unread if declared."""
-    declared = request.headers.get("content-length", "")
-    size = int(declared) if declared.isdecimal() else 0
-    if size <= limit:
-        size = 0
-        async for piece in request.stream():
-            size += len(piece)
-            if size > limit:
-                break
-            yield piece
+def _check(size: int, limit: int, remedy: str) -> None:
     if size > limit:
         raise TooLarge("too_large", f"The body is larger than the limit of {limit:,} bytes. {remedy}")
 
 
+def header(scope: Scope, name: bytes) -> bytes:
+    """Several times quicker than `request.headers`."""
+    headers: list[tuple[bytes, bytes]] = scope["headers"]
+    for key, value in headers:
+        if key == name:
+            return value
+    return b""
+
+
+def _declared_size(request: Request) -> int:
+    declared = header(request.scope, b"content-length")
+    return int(declared) if declared.isdigit() else 0
+
+
+async def stream(request: Request, limit: int, remedy: str) -> AsyncIterator[bytes]:
+    """The body in pieces. One that is too large is refused as soon as that is known, unread if declared."""
+    _check(_declared_size(request), limit, remedy)
+    size = 0
+    async for piece in request.stream():
+        _check(size := size + len(piece), limit, remedy)
+        yield piece
+
+
 async def read(request: Request, limit: int, remedy: str) -> bytes:
-    return b"".join([piece async for piece in stream(request, limit, remedy)])
+    """`stream` in one piece, without its two generators, which would cost a prediction a tenth of its time."""
+    _check(_declared_size(request), limit, remedy)
+    pieces, size = [], 0
+    while (message := await request.receive())["type"] == "http.request":
+        pieces.append(message.get("body", b""))
+        _check(size := size + len(pieces[-1]), limit, remedy)
+        if not message.get("more_body"):
+            return b"".join(pieces)
+    raise ClientDisconnect
 
 
 def parse_json(body: bytes, max_depth: int | None) -> Any:

@@ -1,9 +1,12 @@
 """Middleware for what reverse proxies do: add a prefix to paths, and close connections after one request."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.web.bodies import header
 
 _LINGER_SECONDS = 30
 _LINGER_IDLE_SECONDS = 2
@@ -17,6 +20,7 @@ class Rooted:
         self._root = root_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = self._root
         if not f"{scope['path']}/".startswith(f"{self._root}/"):
             scope["path"] = self._root + scope["path"]
         await self._app(scope, receive, send)
@@ -33,10 +37,11 @@ class Lingering:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["http_version"] != "1.0" and b"close" not in dict(scope["headers"]).get(b"connection", b"").lower():
-            await self._app(scope, receive, send)
-            return
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        is_kept = scope["http_version"] != "1.0" and b"close" not in header(scope, b"connection").lower()
+        return (self._app if is_kept else self._linger)(scope, receive, send)
+
+    async def _linger(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_sending, is_refused = True, False
 
         async def watched() -> Message:

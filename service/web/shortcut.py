@@ -1,9 +1,10 @@
 """Takes predictions past FastAPI's routing and validation, which cost more than a small prediction does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
+from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from service.web import access, failures
 from service.web.routing import Route
@@ -27,26 +28,25 @@ def is_direct(route: Route) -> bool:
 class Shortcut:
     """The middleware that serves the `direct` routes."""
 
-    def __init__(self, app: ASGIApp, routes: Iterable[Route]) -> None:
+    def __init__(self, app: Starlette, routes: Iterable[Route]) -> None:
         self._app = app
         self._routes = [(route, route.key) for route in routes if is_direct(route)]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["method"] == "POST":
             path = scope["path"].removeprefix(scope["root_path"])
             for route, key in self._routes:
                 if found := route.path_regex.match(path):
-                    scope["route"], scope["path_params"] = route, found.groupdict()
-                    answer = await self._call(route, key, Request(scope, receive))
-                    break
-        await answer(scope, receive, send)
+                    scope["app"], scope["route"], scope["path_params"] = self._app, route, found.groupdict()
+                    return _serve(route, key, scope, receive, send)
+        return self._app(scope, receive, send)
 
-    @staticmethod
-    async def _call(route: Route, key: access.Key, request: Request) -> ASGIApp:
-        try:
-            access.admit(request, key)
-            response: ASGIApp = await route.endpoint(request, **request.scope["path_params"])
-        except Exception as error:
-            return await failures.respond(request, error)
-        return response
+
+async def _serve(route: Route, key: access.Key, scope: Scope, receive: Receive, send: Send) -> None:
+    request = Request(scope, receive)
+    try:
+        access.admit(request, key)
+        response = await route.endpoint(request, **scope["path_params"])
+    except Exception as error:
+        response = await failures.respond(request, error)
+    await response(scope, receive, send)

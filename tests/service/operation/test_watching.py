@@ -15,7 +15,8 @@ from service.errors import Unavailable
 from service.jobs.metrics import QueueMetrics
 from service.logs import Formatter
 from service.store.database import Database
-from service.web.traffic import MAX_MODEL_LABELS, Meter, Traffic
+from service.web.meter import MAX_MODEL_LABELS, Meter
+from service.web.traffic import Traffic
 from tests.service.harness import ENDLESS, GENTOO, address, as_csv, eventually, ok, refused, unique
 from tests.service.operation.support import ADMIN, PREDICT, bearer, log_of, metric, samples
 
@@ -46,8 +47,8 @@ def test_callers_cannot_make_up_labels(admin, stranger):
 
 
 def test_models_past_the_limit_share_a_label():
-    registry = CollectorRegistry()
-    meter = Meter(registry)
+    registry, meter = CollectorRegistry(), Meter()
+    registry.register(meter)
     for number in [*range(MAX_MODEL_LABELS + 3), 0]:
         meter.record("POST", "/predict", f"m{number}", 200, 0.1)
     labels = {"method": "POST", "route": "/predict", "status": "200"}
@@ -109,7 +110,7 @@ def test_an_unexpected_failure_is_a_500_whose_cause_is_logged_without_its_values
             raise RuntimeError(traceback.format_exc()) from None
 
     async def call():
-        transport = httpx.ASGITransport(Traffic(broken, Meter(CollectorRegistry())))
+        transport = httpx.ASGITransport(Traffic(broken, Meter()))
         async with httpx.AsyncClient(transport=transport) as client:
             return await client.get("http://localhost/")
 

@@ -1,0 +1,59 @@
+"""Reads a request and writes its answer in the service's own protocol."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from python_multipart.multipart import parse_options_header
+from starlette.responses import Response
+
+from algorithms.features.frame import Frame
+from service.errors import Unparsable
+from service.models.bundle import Bundle
+from service.predictions.columns import ColumnReader
+from service.predictions.schemas import PredictOptions
+from service.predictions.serving import INLINE_CSV_BYTES, INLINE_JSON_BYTES, Outcome, parse_query
+from service.tables.bodies import read_csv_body
+from service.web import bodies
+from service.web.answers import json_response
+
+
+@dataclass(frozen=True)
+class NativeCodec:
+    query: PredictOptions
+    is_csv: bool
+    charset: str | None
+
+    @property
+    def inline_bytes(self) -> int:
+        return INLINE_CSV_BYTES if self.is_csv else INLINE_JSON_BYTES
+
+    def read(self, body: bytes, reader: ColumnReader) -> tuple[Frame, PredictOptions]:
+        absent_is_missing = self.query.absent == "missing"
+        if self.is_csv:
+            return read_csv_body(body, reader, absent_is_missing, self.charset), self.query
+        try:
+            # The reader refuses any value that is nested, so there is no need to walk the document for depth.
+            document = bodies.parse_json(body, max_depth=None)
+        except Unparsable as error:
+            if body.lstrip().startswith((b"{", b"[")):
+                raise
+            raise Unparsable(error.code, f"{error} If it is CSV, send it with Content-Type: text/csv.") from None
+        return reader.read_json(document, absent_is_missing), self.query
+
+    def options(self, asked: PredictOptions, bundle: Bundle) -> PredictOptions:
+        return asked
+
+    def write(self, asked: PredictOptions, outcome: Outcome) -> Response:
+        return json_response(
+            {"model": outcome.model, "version": outcome.version, **outcome.answer, "warnings": outcome.warnings}
+        )
+
+
+@lru_cache(256)
+def native_codec(query: bytes, content_type: bytes) -> NativeCodec:
+    media_type, parameters = parse_options_header(content_type.lower())
+    charset = parameters.get(b"charset", b"").decode("latin-1")
+    # Clients declare UTF-8 by habit, whatever the file, so that claim is left for the bytes to bear out.
+    return NativeCodec(
+        parse_query(query, PredictOptions), media_type == b"text/csv", None if charset == "utf-8" else charset
+    )
