@@ -21,7 +21,7 @@ from service.settings import Settings
 CORES = Settings().cores
 MIB = 1 << 20
 
-_MIN_ROUNDS, _MAX_ROUNDS, _ENOUGH_SECONDS = 3, 9, 6.0
+_MIN_ROUNDS, _MAX_ROUNDS, _ENOUGH_SECONDS = 3, 9, 5.0
 # BLAS and OpenMP threads spin for a while after their work, and would slow the next rival.
 _SETTLE_SECONDS = 0.15
 

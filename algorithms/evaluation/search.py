@@ -44,7 +44,7 @@ class CandidateResult(FoldSummary):
     algorithm: Settings
     """Its settings, all resolved."""
     train_mean: Figure = None
-    """The metric on up to 2,000 of each fold's own training rows. Far from `mean`, it shows overfitting."""
+    """The metric on up to 1,000 of each fold's own training rows. Far from `mean`, it shows overfitting."""
     metrics: Metrics | None = None
     """Every metric's mean over the folds. Counts are summed."""
     p_value_vs_best: Figure = None

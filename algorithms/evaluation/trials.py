@@ -18,7 +18,7 @@ from algorithms.numerics.arrays import Array, Ints
 from algorithms.pipeline import Blueprint, Pipeline, Prediction, capabilities, encode
 
 # The training score is only there to show overfitting, which a sample does as well as all rows.
-_TRAINING_SAMPLE = 2000
+_TRAINING_SAMPLE = 1000
 # Enough to keep the cores evenly busy, without paying for a message on each of many tiny folds.
 _UNITS_A_PATH = 16
 

@@ -101,6 +101,11 @@ class Frame:
             rows = slice(None) if self.selection is None else self.selection
             return Labels(self.codes[rows, column.slot], self.levels[column.slot])
         values = self.numeric([name])[:, 0]
+        if len(values) and values.min() >= 0 and values.max() < len(values):  # NaN fails both
+            small = values.astype(np.int64)
+            if np.array_equal(small, values):  # classes are usually numbered so, and counting spares the sort
+                used = np.bincount(small) > 0
+                return Labels((np.cumsum(used, dtype=np.int32) - 1)[small], np.flatnonzero(used).tolist())
         present = ~np.isnan(values)
         codes = np.full(len(values), MISSING, np.int32)
         distinct, codes[present] = np.unique(values[present], return_inverse=True)

@@ -22,7 +22,7 @@ MAX_POLYNOMIAL_TERMS = 20_000
 # Sums of squares of anything larger would overflow.
 _LARGEST = 1e150
 _BLOCK_CELLS = 1 << 16
-_MEDIAN_CELLS, _MEDIAN_ROWS = 1 << 21, (256, 4096)
+_MEDIAN_CELLS, _MEDIAN_ROWS = 1 << 16, (256, 4096)
 _SECONDS_A_DAY = 86_400
 
 DatePart = Literal["month", "weekday", "hour"]

@@ -30,27 +30,43 @@ _Postings = tuple[Ints, Ints, Floats, Floats]
 """A sparse matrix's starts, indexes and values, then each row's distance from a row of no words."""
 
 
-@kernel
-def _offer(distances: Floats, indexes: Ints, query: int, distance: float, index: int) -> bool:
-    """Puts a point in the query's heap, whose root is the worst that it holds, if it beats that one."""
-    if (distance, index) >= (distances[query, 0], indexes[query, 0]):
-        return False
-    size, at = distances.shape[1], 0
+@kernel(_nrt=False, forceinline=True)
+def _sink(distances: Floats, indexes: Ints, query: int, size: int, distance: float, index: int) -> None:
+    """Replaces the root of the heap in the query's first `size` places. The root is the worst that it holds."""
+    at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
+        if child + 1 < size:
+            left, right = distances[query, child], distances[query, child + 1]
+            # Without `or`, whose branch would be mispredicted half the time.
+            child += (right > left) | ((right == left) & (indexes[query, child + 1] > indexes[query, child]))
         worse = (distances[query, child], indexes[query, child])
-        if child + 1 < size and (distances[query, child + 1], indexes[query, child + 1]) > worse:
-            child += 1
-            worse = (distances[query, child], indexes[query, child])
         if worse <= (distance, index):
             break
         distances[query, at], indexes[query, at] = worse
         at = child
     distances[query, at], indexes[query, at] = distance, index
+
+
+@kernel(_nrt=False)
+def _offer(distances: Floats, indexes: Ints, query: int, distance: float, index: int) -> bool:
+    """Puts a point in the query's heap if it beats the worst there."""
+    if (distance, index) >= (distances[query, 0], indexes[query, 0]):
+        return False
+    _sink(distances, indexes, query, distances.shape[1], distance, index)
     return True
 
 
-@kernel
+@kernel(_nrt=False)
+def _sort_heaps(distances: Floats, indexes: Ints) -> None:
+    for query in range(len(distances)):
+        for last in range(distances.shape[1] - 1, 0, -1):
+            distance, index = distances[query, last], indexes[query, last]
+            distances[query, last], indexes[query, last] = distances[query, 0], indexes[query, 0]
+            _sink(distances, indexes, query, last, distance, index)
+
+
+@kernel(_nrt=False)
 def _search_tile(
     x: Floats,
     points: Floats,
@@ -171,9 +187,7 @@ class NeighborIndex:
         def search(block: slice) -> None:
             rows, counts = self._embed(plain(x[block].clip(-LARGEST, LARGEST)), None if words is None else words[block])
             self._search(rows, counts, distances[block], indexes[block])
-            if count > 1:
-                order = np.arange(len(rows))[:, None], np.lexsort((indexes[block], distances[block]))
-                distances[block], indexes[block] = distances[block][order], indexes[block][order]
+            _sort_heaps(distances[block], indexes[block])
 
         map_blocks(search, len(x), _QUERY_ROWS)
         if self.metric == "euclidean":

@@ -3,9 +3,9 @@
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -57,6 +57,14 @@ class FrameFiles:
     folder: Path
 
     def __call__(self) -> Frame:
+        return self._frame
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
+        return type(self), (self.folder,)
+
+    @cached_property
+    def _frame(self) -> Frame:
+        """Mapped once, since each new mapping faults in its pages anew."""
         archive = zipfile.ZipFile(self.folder / "labels.zip")
         # Mapped copy-on-write, since kernels take only arrays that are marked as writeable.
         numbers, codes, hashes = (
