@@ -109,6 +109,6 @@ def peak_memory(service: Service, request: Callable[[], object]) -> tuple[float,
     at_birth = max(size for pid, size in before.items() if pid in {child.pid for child in server.children()})
     with ThreadPoolExecutor(1) as thread:
         answered = thread.submit(lambda: (request(), time.perf_counter())[1])
-        while not wait([answered], timeout=0.02).done:
+        while not wait([answered], timeout=0.05).done:
             peak = max(peak, sum(max(0, size - before.get(pid, at_birth)) for pid, size in resident().items()))
         return answered.result() - started, peak

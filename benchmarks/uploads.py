@@ -54,7 +54,7 @@ _CASES = [
     *(("csv", _numbers, size) for size in (10, 100, 1000)),
     *(("csv", _mixed, size) for size in (10, 100, 1000)),
     *(("json", _mixed, size) for size in (10, 100)),
-    *(("xlsx", _mixed, size) for size in (1, 10)),
+    *(("xlsx", _mixed, size) for size in (1, 5)),
 ]
 
 

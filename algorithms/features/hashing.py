@@ -3,11 +3,11 @@
 They are stored, so the function must never change. It guards against accidents, not forgery.
 """
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from algorithms.features.frame import NUMBER_TYPES, Frame
 from algorithms.matrix import spell
@@ -19,8 +19,15 @@ _HALF = np.uint64(32)
 
 
 def _digests(texts: Iterable[str]) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
+
+
+def _mix(bits: NDArray[np.uint64], multipliers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """In place. Round numbers differ only in their high bits, and a product carries a difference only upward."""
+    bits ^= bits >> _HALF
+    bits *= multipliers
+    bits ^= bits >> _HALF
+    return bits
 
 
 def row_hashes(frame: Frame, names: Sequence[str]) -> Ints:
@@ -41,15 +48,12 @@ def _hash_columns(frame: Frame, names: Sequence[str]) -> Ints:
         values = frame.take(positions[block]).numeric(numeric)
         values += 0.0  # makes -0.0 into 0.0
         values[np.isnan(values)] = np.inf  # NaN has many bit patterns, and a frame holds no infinity
-        bits = values.view(np.uint64)
-        # Round numbers differ only in their high bits, and a product carries a difference only upward.
-        bits ^= bits >> _HALF
-        bits *= multipliers
-        bits ^= bits >> _HALF
-        return np.asarray(np.einsum("ij->i", bits))
+        return np.asarray(np.einsum("ij->i", _mix(values.view(np.uint64), multipliers)))
 
     hashes = np.concatenate(map_blocks(mix, len(frame), max(1, _BLOCK_CELLS // max(1, len(numeric)))))
     for name in set(names).difference(numeric):
         labels = frame.labels(name)
-        hashes += _digests([*(f"{name}={spell(label)}" for label in labels.levels), name])[labels.codes]
+        words = [label if isinstance(label, str) else spell(label) for label in labels.levels]
+        # No label is empty, so the last entry can stand for the missing ones.
+        hashes += _mix(_digests([*words, ""]), _digests([name]) | np.uint64(1))[labels.codes]
     return hashes.view(np.int64)

@@ -56,7 +56,7 @@ def is_identifier(frame: Frame, name: str) -> bool:
         return bool(values[0].is_integer() and np.all(np.diff(values) == 1))
     labels = frame.labels(name)
     codes = labels.codes[labels.codes != MISSING]
-    if 2 * len(codes) < len(frame) or len(np.unique(codes)) < len(codes):
+    if 2 * len(codes) < len(frame) or np.bincount(codes).max() > 1:
         return False
     sample = [str(labels.levels[code]) for code in codes[:1000]]
     short = np.mean([len(text) for text in sample]) <= _IDENTIFIER_MAX_MEAN_LENGTH

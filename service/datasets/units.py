@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,19 +47,25 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _write_parquet(table: Table, path: Path) -> str:
+    write_parquet(table, path)
+    return _sha256(path)
+
+
 def write_table(table: Table, folders: Folders) -> Digest:
-    write_parquet(table, folders.parquet / PARQUET)
-    frame = to_frame(table)
-    hashes = row_hashes(frame, list(frame.columns))
-    write_frame(replace(frame, hashes=hashes), folders.frame)
-    hashes = np.sort(hashes)
-    with Notices() as notices:
-        columns = [column.model_dump(mode="json") for column in profile(table, frame, hashes)]
+    with ThreadPoolExecutor(1) as beside:
+        written = beside.submit(_write_parquet, table, folders.parquet / PARQUET)
+        frame = to_frame(table)
+        hashes = row_hashes(frame, list(frame.columns))
+        write_frame(replace(frame, hashes=hashes), folders.frame)
+        hashes = np.sort(hashes)
+        with Notices() as notices:
+            columns = [column.model_dump(mode="json") for column in profile(table, frame, hashes)]
     description = {
         "rows": len(frame),
         "columns": columns,
         "read_as": None,
-        "sha256": _sha256(folders.parquet / PARQUET),
+        "sha256": written.result(),
         "warnings": notices,
     }
     return Digest(table.rules, hashlib.sha256(hashes.data).hexdigest(), description)

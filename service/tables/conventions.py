@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,6 +38,10 @@ class Context:
         """Withdraws the doubts about a reading that was not chosen after all."""
         for columns in self.doubts.values():
             columns.pop(column, None)
+
+    def absorb(self, other: Self) -> None:
+        for code, columns in other.doubts.items():
+            self.doubts.setdefault(code, {}).update(columns)
 
     def report(self) -> None:
         """One warning of each kind, however many columns it concerns."""

@@ -7,6 +7,7 @@ from algorithms.errors import listing, warn
 from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame, Labels
 from algorithms.features.screening import is_constant, is_identifier
 from algorithms.numerics.arrays import Array, Floats, Ints
+from algorithms.numerics.threads import each
 from algorithms.schema import Label
 from service.tables.columns import to_floats, whole
 from service.tables.dates import write_date
@@ -22,12 +23,14 @@ _QUANTILES = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
 
 def profile(table: Table, frame: Frame, hashes: Ints) -> list[ColumnProfile]:
     """Summarises each column, given the frame and sorted row hashes. Warns of identifiers, constants and repeats."""
-    profiles = [
-        _number_profile(rule, whole(column))
-        if rule.type in NUMBER_TYPES
-        else _label_profile(rule, frame.labels(rule.name))
-        for rule, column in zip(table.rules, table.data.columns, strict=True)
-    ]
+
+    def summarise(position: int) -> ColumnProfile:
+        rule = table.rules[position]
+        if rule.type in NUMBER_TYPES:
+            return _number_profile(rule, whole(table.data.column(position)))
+        return _label_profile(rule, frame.labels(rule.name))
+
+    profiles = list(each(summarise, range(len(table.rules))))
     left_out = "Training leaves them out unless `features` lists them."
     keys = [one.name for one in profiles if _could_be_key(one, len(frame)) and is_identifier(frame, one.name)]
     if keys:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from algorithms.errors import InputError, quote, suggestion, warn
+from algorithms.numerics.threads import each
 from algorithms.schema import ColumnType
 from service.tables.columns import convert, whole
 from service.tables.conventions import Context, file_decimal
@@ -123,21 +124,22 @@ def _type_columns(raw: RawTable, options: ReadOptions, like: Sequence[ColumnRule
         **{places[rule.name]: rule for rule in like if rule.name in places},
         **_given_types(options.type, names),
     }
-    arrays, rules = [], []
-    for position, name in enumerate(names):
+
+    def type_column(position: int) -> tuple[pa.Array, ColumnRule, Context]:
+        name, given, own = names[position], known.get(position), replace(context, doubts={})
         # Letting go of each column's text as it is typed halves the memory needed.
         cells, raw.columns[position] = whole(raw.columns[position]), None
-        given = known.get(position)
-        if isinstance(given, ColumnRule):
-            rule = _adopt(given, name, options)
-            remedy = f"The column is to be {rule.type}, as before. Mend it, or pass missing= or type=."
-            array = convert(cells, rule, remedy)
-        else:
-            array, rule = guess(name, cells, given, context)
-        arrays.append(array)
-        rules.append(rule)
+        if not isinstance(given, ColumnRule):
+            return *guess(name, cells, given, own), own
+        rule = _adopt(given, name, options)
+        remedy = f"The column is to be {rule.type}, as before. Mend it, or pass missing= or type=."
+        return convert(cells, rule, remedy), rule, own
+
+    arrays, rules, contexts = zip(*each(type_column, range(len(names))), strict=True)
+    for own in contexts:
+        context.absorb(own)
     context.report()
-    return Table(pa.table(arrays, names=names), rules)
+    return Table(pa.table(list(arrays), names=names), list(rules))
 
 
 def _adopt(rule: ColumnRule, name: str, options: ReadOptions) -> ColumnRule:

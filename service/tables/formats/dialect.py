@@ -91,8 +91,10 @@ def is_well_quoted(text: bytes, dialect: Dialect, *, padding: str = " *", one_li
     breaks = r"\r\n" if one_line else ""
     inside = rf'[^"\\{breaks}]|\\.' if dialect.quoting == "backslash" else rf"[^{mark}{breaks}]|{mark}{mark}"
     cell = rf"(?:{padding}{mark}(?:{inside})*{mark}{padding}| *(?:[^ {mark}{ends}][^{ends}]*)?)"
-    # Arrow's RE2 runs through the whole file in one pass, without copying it.
-    offsets = pa.array([0, len(text)], pa.int64()).buffers()[1]
+    # Often only the header is quoted, and what follows the line of the last quote needs no look.
+    stop = text.find(b"\n", text.rfind(mark.encode()) + 1) + 1 or len(text)
+    # Arrow's RE2 runs through the text in one pass, without copying it.
+    offsets = pa.array([0, stop], pa.int64()).buffers()[1]
     subject = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])
     return bool(pc.match_substring_regex(subject, rf"\A{cell}(?:[{ends}]{cell})*\z").true_count)
 
