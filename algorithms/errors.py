@@ -57,6 +57,14 @@ class Notices:
         _notices.reset(self._token)
 
 
+def all_constant() -> InputError:
+    return InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+
+
+def gibibytes(size: int) -> str:
+    return f"{size / (1 << 30):,.2f} GiB"
+
+
 def quote(value: object) -> str:
     """A user's value as it may stand in a message: escaped and short."""
     text = repr(value[: _QUOTED_CHARACTERS + 1] if isinstance(value, str) else value)

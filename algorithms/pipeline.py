@@ -9,7 +9,7 @@ import numpy as np
 
 from algorithms.base import Algorithm, Capability, Fitted, Progress, ignore_progress
 from algorithms.catalog import CATALOG
-from algorithms.errors import InputError, quote
+from algorithms.errors import InputError, all_constant, quote
 from algorithms.features.encoder import Encoder, Preprocessing
 from algorithms.features.frame import Frame
 from algorithms.matrix import Data, Layout, Matrix, Target
@@ -67,7 +67,7 @@ def encode(blueprint: Blueprint, frame: Frame) -> tuple[Encoder, Data]:
     needs = blueprint.algorithm.needs(blueprint.task)
     encoder, x = Encoder.fit(frame, blueprint.columns, needs, blueprint.preprocessing, blueprint.seed)
     if x.width == 0:
-        raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+        raise all_constant()
     layout = encoder.layout(blueprint.task, tuple(target for target, _ in targets))
     return encoder, Data(x, tuple(y for _, y in targets), layout, frame.rows, blueprint.seed)
 

@@ -29,7 +29,7 @@ def _job(service: Service, dataset: str, table: Table, make: Maker) -> Work:
     }
     if table.y is not None:
         recipe |= {"target": "y", "task": "classification" if table.y.dtype.kind == "i" else "regression"}
-    own = Service(base_url=service.base_url, headers=service.headers, timeout=700, trust_env=False)
+    own = service.copy()
     return Work(lambda: own.fit("benchmark", dataset, **recipe), lambda _: 0)
 
 

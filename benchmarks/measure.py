@@ -40,8 +40,6 @@ Rival = Callable[[], Work]
 
 @dataclass
 class Timing:
-    first_seconds: float
-    """Of the warm-up, which includes loading or compiling code."""
     quality: float
     peak_bytes: int = 0
     rounds: list[float] = field(default_factory=list)
@@ -71,9 +69,7 @@ def _compete(rival: Rival, connection: Connection) -> None:
     except ImportError:
         connection.send(None)
         return
-    result, seconds, _ = timed(work.run)
-    connection.send(Timing(seconds, float(work.quality(result))))
-    del result
+    connection.send(Timing(float(work.quality(work.run()))))  # an untimed round, which loads or compiles code
     while connection.recv():
         connection.send(timed(work.run)[1:])
     for idle in multiprocessing.active_children():  # joblib's workers, which would stay for five minutes

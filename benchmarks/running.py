@@ -55,6 +55,10 @@ def first_success(client: httpx.Client, method: str, path: str, **request: Any) 
 class Service(httpx.Client):
     pid: int
 
+    def copy(self) -> "Service":
+        """With connections of its own, for another process."""
+        return Service(base_url=self.base_url, headers=self.headers, timeout=self.timeout, trust_env=False)
+
     def upload(self, table: Table) -> str:
         file = io.BytesIO()
         pq.write_table(pa.table(table.columns()), file, compression="none", use_dictionary=False)
@@ -84,9 +88,13 @@ def launch(data_dir: Path, **settings: object) -> Iterator[Service]:
         yield client
 
 
+def compile_kernels() -> None:
+    subprocess.run([sys.executable, "-m", "algorithms.warmup"], check=True)
+
+
 @contextmanager
 def fresh_service(**settings: object) -> Iterator[Service]:
-    subprocess.run([sys.executable, "-m", "algorithms.warmup"], check=True)
+    compile_kernels()
     with tempfile.TemporaryDirectory() as folder, launch(Path(folder), **settings) as service:
         first_success(service, "GET", "/readyz")
         service.post("/v1/datasets", content="x\n1\n").raise_for_status()  # waits for the first child process

@@ -39,7 +39,7 @@ _FLOOR, _GOAL = 15, 25
 
 def _ours(service: Service, dataset: str, name: str, grid: dict[str, Any]) -> Work:
     recipe = {"dataset": dataset, "target": "y", "algorithm": name, "grid": grid, "preprocessing": {"scale": "none"}}
-    own = Service(base_url=service.base_url, headers=service.headers, timeout=700, trust_env=False)
+    own = service.copy()
     return Work(
         lambda: own.run("/v1/cross-validations", **recipe, cv={"shuffle": False, "stratify": False}),
         lambda result: result["candidates"][result["best"]]["mean"],

@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks import tables
 from benchmarks.measure import duration, figure, hardware, print_table
-from benchmarks.running import KEY, Service, first_success, free_port, launch, process
+from benchmarks.running import KEY, Service, compile_kernels, first_success, free_port, launch, process
 
 _ROUNDS, _SECONDS = 7, 2
 _TABLE = tables.classes(5000, 30, 2)
@@ -120,7 +120,7 @@ def _prepare(environment: Path, folder: Path) -> None:
         "parameters": {"uri": "./model.joblib"},
     }
     (folder / "model-settings.json").write_bytes(_compact(model))
-    subprocess.run([sys.executable, "-m", "algorithms.warmup"], check=True)
+    compile_kernels()
     with launch(folder / "data") as service:
         first_success(service, "GET", "/readyz")
         service.fit("model", service.upload(_TABLE), target="y", algorithm="logistic_regression")

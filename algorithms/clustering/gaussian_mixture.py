@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.special import softmax
 
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
 from algorithms.clustering import checks
@@ -40,11 +41,6 @@ def _check_mixture(mixture: Mixture, features: int) -> None:
     require(len(mixture.weights) and (mixture.weights > 0).all(), "positive weights")
     require_shape(mixture.means, len(mixture.weights), features)
     check_covariances(mixture.covariances, len(mixture.weights), features)
-
-
-def _softmax(joint: Floats) -> Floats:
-    shares = np.exp(joint - joint.max(axis=1, keepdims=True))
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class GaussianMixtureModel(Fitted):
         return np.asarray(largest + np.log(np.exp(joint - largest[:, None]).sum(axis=1)))
 
     def probabilities(self, x: Matrix, output: Array) -> Floats:
-        return _softmax(self._gaussians.log_joint(x.dense))
+        return np.asarray(softmax(self._gaussians.log_joint(x.dense), axis=1))
 
     def parameters(self, layout: Layout) -> Json:
         learned = {
@@ -246,7 +242,7 @@ class GaussianMixture(Algorithm):
             total, following = rows.step(mixture)
             total -= count * data.layout.log_volume
             if self.trace and iteration <= checks.TRACED_ITERATIONS:
-                shares = _softmax(mixture.gaussians().log_joint(data.x.dense))
+                shares = softmax(mixture.gaussians().log_joint(data.x.dense), axis=1)
                 trace.append(MixtureState(mixture, total, shares))
             if converged or iteration == self.max_iter:
                 break

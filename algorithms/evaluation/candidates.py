@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from algorithms.base import Algorithm, Capability, Needs, Size
 from algorithms.catalog import CATALOG
-from algorithms.errors import InputError
+from algorithms.errors import InputError, gibibytes
 from algorithms.evaluation.recipe import Auto, Candidate, Grid, Recipe
 from algorithms.features.categories import MAX_CATEGORIES
 from algorithms.features.encoder import Preprocessing
@@ -19,7 +19,6 @@ from algorithms.features.numbers import MAX_POLYNOMIAL_TERMS, polynomial_terms
 from algorithms.features.words import MAX_DENSE_WORDS, MAX_SPARSE_WORDS
 from algorithms.pipeline import capabilities
 
-_GIB = 1 << 30
 # The encoded matrix, the parts that it was joined from, and a working copy.
 _MATRIX_COPIES = 3
 _NEW_WORDS_A_TEXT = 4
@@ -134,8 +133,8 @@ class Admission:
         if need > self.limits.memory_bytes:
             raise InputError(
                 "memory_limit",
-                f"{algorithm.name} would need about {need / _GIB:,.2f} GiB of memory for {size.rows:,} rows, and a "
-                f"job may use {self.limits.memory_bytes / _GIB:,.2f} GiB. {algorithm.lighter}",
+                f"{algorithm.name} would need about {gibibytes(need)} of memory for {size.rows:,} rows, and a "
+                f"job may use {gibibytes(self.limits.memory_bytes)}. {algorithm.lighter}",
                 ["algorithm"],
             )
         return algorithm

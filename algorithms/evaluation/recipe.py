@@ -125,7 +125,10 @@ class Recipe(Schema):
     refit: bool = False
     """Stores the model refitted on all rows, which turns its guarantees into estimates."""
     preset: Literal["textbook"] | None = None
-    """`textbook` does no scaling, holdout, cross-validation, smoothing, penalty or dropping unless asked."""
+    """`textbook` does no scaling, holdout, cross-validation, smoothing, penalty or dropping unless asked.
+
+    `ridge`, `lasso` and `kernel_ridge` keep their `alpha`.
+    """
     group: str | None = None
     """A column whose groups are never split between training and testing."""
     time: str | None = None

@@ -36,7 +36,7 @@ class Dense:
 
     @property
     def footprint(self) -> int:
-        """How many values a pass holds for each row."""
+        """How many values a pass works through for each row."""
         return self.inputs + self.units
 
     def forward(self, x: Array, weights: Array) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ class Network:
 
     @cached_property
     def footprint(self) -> int:
-        """How many values a pass holds for each row."""
+        """How many values a pass works through for each row."""
         return sum(layer.footprint for layer in self.layers)
 
     @cached_property

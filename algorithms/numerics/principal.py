@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from algorithms.errors import InputError
+from algorithms.errors import InputError, all_constant
 from algorithms.numerics.arrays import Floats, plain, require, require_shape
 from algorithms.numerics.gram import RANK_CUTOFF, block_rows, column_means, gram, triangular_root
 from algorithms.numerics.threads import map_blocks
@@ -113,7 +113,7 @@ def _spectrum(x: Floats, mean: Floats, keep: float | None, seed: int) -> Spectru
 def principal_axes(x: Floats, keep: float | None, seed: int) -> Axes:
     """The leading axes of (rows, features): `keep` of them, or below 1 enough for that share of variance."""
     if x.shape[1] == 0:
-        raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+        raise all_constant()
     if keep is not None and keep > min(x.shape):
         raise InputError(
             "too_many_components",

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from algorithms.base import Algorithm, Fitted, Progress, Size
-from algorithms.errors import InputError
+from algorithms.errors import InputError, all_constant
 from algorithms.features.encoder import Components
 from algorithms.matrix import Data, Layout, Matrix
 from algorithms.numerics.arrays import Floats, require
@@ -79,5 +79,5 @@ class Pca(Algorithm):
     def fit(self, data: Data, progress: Progress) -> PcaModel:
         axes = principal_axes(data.x.dense, self.n_components, data.seed)
         if axes.total_variance == 0:
-            raise InputError("no_features", "Every feature is constant in the training rows.", ["features"])
+            raise all_constant()
         return PcaModel(axes, self.whiten)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from algorithms.errors import InputError
+from algorithms.errors import InputError, gibibytes
 from algorithms.matrix import spell
 from algorithms.numerics.arrays import Array, Ints
 from algorithms.schema import Label
@@ -28,7 +28,6 @@ _COLUMN_CHARACTERS = 200
 _STEM_CHARACTERS = 100
 # As it arrives, as a table, and as a frame.
 _BYTES_A_CELL = 3 * 8
-_GIB = 1 << 30
 
 
 def check_room(workspace: Workspace, columns: int, rows: int, remedy: str, field: str) -> None:
@@ -37,8 +36,8 @@ def check_room(workspace: Workspace, columns: int, rows: int, remedy: str, field
     if need > limit:
         raise InputError(
             "memory_limit",
-            f"{columns:,} new columns of {rows:,} rows would need about {need / _GIB:,.2f} GiB of memory, and a job "
-            f"may use {limit / _GIB:,.2f} GiB. {remedy}",
+            f"{columns:,} new columns of {rows:,} rows would need about {gibibytes(need)} of memory, and a job "
+            f"may use {gibibytes(limit)}. {remedy}",
             [field],
         )
 
