@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from algorithms.errors import InputError, quote, warn
 from algorithms.matrix import ClassWeight, Data, Matrix, check_class_weight
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.kernel_sums import Kernel
-from algorithms.numerics.threads import each
+from algorithms.numerics.threads import blocks, each
 from algorithms.schema import Json, Task
 from algorithms.shared.kernels import KernelMethod
 
@@ -28,6 +28,8 @@ _NARROW_FEATURES = 200
 _WIDE_ROWS_A_FEATURE = 5
 _UNEVEN_SPREADS = 1e4
 _SPREAD_SAMPLE = 1000
+# Each holds a Gram matrix and a part of one, so memory must not grow with the cores.
+_PAIRS_AT_ONCE = 4
 _RBF_PORTFOLIO_ROWS = 5000
 
 
@@ -79,7 +81,8 @@ class Svm(KernelMethod):
     def memory(self, size: Size) -> int:
         classes = len(size.classes)
         weights = (size.features + size.words) * classes**2 if self.kernel == "linear" else 0
-        return 8 * (2 * size.rows * classes + weights + 3 * min(size.rows, WHOLE_SET) ** 2)
+        grams = 3 if classes == 2 else 2 * _PAIRS_AT_ONCE
+        return 8 * (2 * size.rows * classes + weights + grams * min(size.rows, WHOLE_SET) ** 2)
 
     @classmethod
     def portfolio(cls, size: Size) -> list[Self]:
@@ -111,7 +114,8 @@ class Svm(KernelMethod):
             return rows, self._solve(kernel, data.x[rows], problem, report)
 
         order = range(len(pairs))
-        for pair, (rows, solution) in enumerate(each(solve, order) if small else map(solve, order)):
+        waves = (each(solve, order[wave]) for wave in blocks(len(pairs), _PAIRS_AT_ONCE if small else 1))
+        for pair, (rows, solution) in enumerate(chain.from_iterable(waves)):
             first, second = pairs[pair]
             progress((pair + 1) / len(pairs))
             self._judge(solution, f"{quote(classes[first])} and {quote(classes[second])}")

@@ -149,7 +149,12 @@ class Cnn(NeuralAlgorithm):
         x = data.x.dense
         center, scale = _pixel_scaling(x) if self.standardize else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
         pixels = np.empty(x.shape, np.float32)
-        map_blocks(lambda rows: np.divide(x[rows] - center, scale, out=pixels[rows]), len(x), _block_rows(x))
+
+        @np.errstate(over="ignore")  # training reports it as divergence
+        def narrow(rows: slice) -> None:
+            np.divide(x[rows] - center, scale, out=pixels[rows])
+
+        map_blocks(narrow, len(x), _block_rows(x))
         return CnnModel(train(self, pixels, data, progress), center, scale)
 
     @classmethod

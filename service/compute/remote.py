@@ -29,7 +29,7 @@ TOPIC = "boundwise"
 """Carries `(task key, fraction done, seconds spent)` from the Dask workers."""
 
 # A child imports its parent's main module, too.
-_PRELOAD = ["service.worker", __name__, "dask.__main__"]
+_PRELOAD = ["service.preload", __name__, "dask.__main__"]
 _REPORT_SECONDS = 0.2
 _IN_USE_SECONDS = 60.0
 

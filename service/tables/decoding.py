@@ -17,7 +17,7 @@ _NOT_FOR_FILES = frozenset({"idna", "punycode", "unicode-escape", "raw-unicode-e
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _PIECE_BYTES = 1 << 20
 _SAMPLE_BYTES = 4096
-_REMEDY = "Save it as UTF-8, or name its encoding: encoding=cp1251 in an upload, charset=cp1251 after text/csv."
+_REMEDY = "Save it as UTF-8, or name its encoding: encoding=cp1251 in an upload, or charset=cp1251 on /predict."
 
 
 def to_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:

@@ -75,6 +75,9 @@ def test_its_database_opens_predicts_the_same_and_runs_its_queued_job(site, rele
         assert_same_answers(api, record["version"], record)
     assert_kept(ok(api.get("/v1/datasets/sample")), said["dataset"], "dataset")
     assert api.rows(said["dataset"]) == said["rows"]
+    # Stored row hashes must still be recognised, or training rows would pass for new ones in a bound.
+    again = api.run("/v1/evaluations", model="searched", version=1, dataset="sample")
+    assert again["rows_seen_in_training"] == ok(api.get("/v1/models/searched/versions/1"))["rows"]["train"]
     assert ok(api.get("/v1/models/searched"))["aliases"] == {"production": 1}
     job = api.job(said["queued"], wait=180)
     assert (job["status"], job["result"]["version"]) == ("succeeded", 2)
