@@ -1,14 +1,35 @@
 """Prediction bodies in CSV."""
 
+import re
+from collections.abc import Sequence
+
+from algorithms.errors import InputError, quote
 from algorithms.features.frame import Frame
 from service.tables.decoding import to_utf8
 from service.tables.formats.delimited import inspect
 from service.tables.formats.grid import ends_with_totals
 from service.tables.formats.header import is_blank
 from service.tables.formats.raw import Limits
-from service.tables.names import name_columns
+from service.tables.names import fold, name_columns
 from service.tables.rows import RowReader
 from service.tables.schemas import ReadOptions
+
+_DECIMAL_COMMA = re.compile(r"^ *[+-]?[\d.]+,(?:\d\d?|\d{4,}) *$", re.M)
+_UNCLEAR_POINT = re.compile(r"^ *[+-]?[1-9]\d?\d?\.\d{3} *$", re.M)
+
+
+def _refuse_unclear_points(header: Sequence[str], rows: Sequence[Sequence[str]], reader: RowReader) -> None:
+    """Beside decimal commas 3.750 may well be in the thousands, and the model would take it for 3.75."""
+    columns = {
+        name: "\n".join([row[index] for row in rows])
+        for index, name in enumerate(header)
+        if fold(name) in reader.with_points
+    }
+    if comma := next(filter(None, map(_DECIMAL_COMMA.search, columns.values())), None):
+        for name, cells in columns.items():
+            if point := _UNCLEAR_POINT.search(cells):
+                message = f"Column {quote(name)} has {quote(point[0])}, in a file with decimal commas as in"
+                raise InputError("ambiguous_number", f"{message} {quote(comma[0])}. Write it without the point.")
 
 
 def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool, encoding: str | None = None) -> Frame:
@@ -25,4 +46,6 @@ def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool, encod
     kept = [index for index, name in enumerate(header) if name or not is_blank([row[index] for row in rows])]
     if len(kept) < len(header):
         header, rows = [header[index] for index in kept], [[row[index] for index in kept] for row in rows]
+    if text.dialect.delimiter != "," or b'"' in content:
+        _refuse_unclear_points(header, rows, reader)
     return reader.read_json({"columns": name_columns(header), "rows": rows}, absent_is_missing)

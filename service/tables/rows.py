@@ -56,6 +56,10 @@ class RowReader:
         self._ignored = frozenset(ignored)
         self._loosely_ignored = frozenset(map(fold, ignored))
         self._known = self._ignored.union(self._names)
+        self.with_points = frozenset(
+            fold(rule.name) for rule in rules if rule.type == "numeric" and not (rule.decimal == "," and rule.thousands)
+        )
+        """The folded names of the columns in which 1.234 is near one."""
         self._parsers = [parser(rule) for rule in rules]
         self._numbers = [index for index, rule in enumerate(rules) if rule.type in NUMBER_TYPES]
         self._labels = [index for index, rule in enumerate(rules) if rule.type not in NUMBER_TYPES]

@@ -175,3 +175,13 @@ def test_the_serving_path_does_not_load_pyarrow():
 def test_a_space_between_thousands_settles_what_the_comma_means():
     rule = ColumnRule(name="amount", type="numeric")
     assert parse_value(rule, "2 500,125") == 2500.125
+
+
+def test_a_point_that_may_separate_thousands_is_refused_beside_decimal_commas():
+    plain = [ColumnRule(name=name, type="numeric") for name in ("bill", "mass")]
+    grouped = [rule.model_copy(update={"decimal": ",", "thousands": True}) for rule in plain]
+    body = b"Bill;Mass\n39,1;3.750\n"
+    with pytest.raises(InputError, match=r"'Mass' has '3\.750'"):
+        read_csv_body(body, RowReader(plain, []), False)
+    assert frame_rows(read_csv_body(body, RowReader(grouped, []), False)) == [[39.1, 3750]]
+    assert frame_rows(read_csv_body(b"bill;mass\n39.1;3.750\n", RowReader(plain, []), False)) == [[39.1, 3.75]]
