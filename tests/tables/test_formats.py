@@ -171,7 +171,7 @@ def test_a_sheet_is_chosen_or_named(read, refusal):
         ('{"a": [1], "b": [1, 2]}', "'b' has 2 values"),
         ('[{"a": 1}, 2]', "Row 2"),
         ('[{"a": "\\ud800"}]', "half of a character"),
-        ("[" * 5000, "nested too deeply"),
+        pytest.param("[" * 500_000, "nested too deeply", id="deeper than any Python goes"),
         (ARFF + "München,1\n", "Line 9 has 2 values"),
         (ARFF + "{7 1}\n", "Line 9 has '7'"),
         (gzip.compress(CSV)[:-9], "cut short"),
