@@ -17,6 +17,7 @@ from algorithms.classification.trees.columns import sort_columns
 from algorithms.classification.trees.forest import Forest, level_counts
 from algorithms.classification.trees.growth import Grower
 from algorithms.classification.trees.reports import Reporter
+from algorithms.classification.trees.stumps import Stumps
 from algorithms.errors import InputError, warn
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
 from algorithms.numerics.arrays import Array, Bools, Floats, Ints, plain, require, require_shape
@@ -236,11 +237,15 @@ class AdaBoost(Algorithm):
             learners, alphas, errors, trace = self._boost(data, fit_bayes, progress)
             return AdaBoostModel(alphas, errors, None, tuple(learners), trace)
         x, levels = plain(data.x.dense), level_counts(data.layout)
+        if self._depth == 1:
+            stumps = Stumps(x, levels, data.y, len(data.layout.classes))
+            splits, alphas, errors, trace = self._boost(data, stumps.fit, progress)
+            return AdaBoostModel(alphas, errors, stumps.join(splits), (), trace)
         grower = Grower(x, levels, len(data.layout.classes), max_depth=self._depth)
         columns = sort_columns(x, levels)
 
         def fit_tree(weights: Floats) -> tuple[Forest, Ints]:
-            tree, leaves = grower.grow(columns if self._depth == 1 else columns.copy(), data.y, weights)
+            tree, leaves = grower.grow(columns.copy(), data.y, weights)
             return tree, tree.values.argmax(axis=1).take(leaves)
 
         trees, alphas, errors, trace = self._boost(data, fit_tree, progress)

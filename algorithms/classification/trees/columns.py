@@ -64,6 +64,14 @@ def sort_columns(dense: Floats, levels: Ints) -> Ints:
     return columns
 
 
+def thresholds_between(x: Floats, features: Ints, cuts: Ints) -> Floats:
+    """For each feature, the threshold that parts the two neighbouring entries in its row of `cuts`."""
+    low, high = x[cuts.T & ROW_MASK, features]
+    middle = low / 2 + high / 2
+    # Between neighbouring floats the midpoint may round up; before a gap, all numbers go left.
+    return np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
+
+
 @kernel(_nrt=False, forceinline=True)
 def _part_in_two(entries: Ints, groups: Ints32, first: int, into: Ints, spare: Ints) -> int:
     """Moves group `first` to the front of `into`, which may overlap `entries`, and the next group to `spare`.

@@ -88,6 +88,16 @@ class Forest:
     """(nodes, classes) weighted shares, or (nodes, 1) means."""
 
     @classmethod
+    def of_leaves(
+        cls, is_root: Bools, members: Bools, rows: Ints, weights: Floats, impurities: Floats, values: Floats
+    ) -> Self:
+        """Nodes whose splits are yet to be written in."""
+        size = len(is_root)
+        branches, features = np.zeros((2, size), np.int64)
+        tests = branches, features, np.full(size, np.nan), np.full(size, NOWHERE), np.zeros(size)
+        return cls(is_root, *tests, members, rows, weights, impurities, values)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
@@ -123,6 +133,15 @@ class Forest:
     def leading(self, trees: int) -> Self:
         """The first few trees."""
         return self if trees >= len(self.roots) else self._select(slice(self.roots[trees]))
+
+    def with_fallbacks(self, *, multiway: bool) -> Self:
+        """These trees, where a two-way split that saw no missing values sends them to its heavier child."""
+        two_way = self.branches > 0
+        if multiway:
+            two_way &= ~np.isnan(self.thresholds)
+        nodes, fallbacks = np.flatnonzero(two_way & (self.fallbacks == NOWHERE)), self.fallbacks.copy()
+        fallbacks[nodes] = self.weights[self.first[nodes] + 1] > self.weights[self.first[nodes]]
+        return replace(self, fallbacks=fallbacks)
 
     def collapse(self, nodes: Bools) -> Self:
         """These trees with the marked nodes turned into leaves."""

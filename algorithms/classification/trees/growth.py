@@ -10,20 +10,22 @@ from scipy.special import xlogy
 
 from algorithms.base import Progress, ignore_progress
 from algorithms.classification.trees.columns import (
-    MISSING_RANK,
     RANK_SHIFT,
     ROW_MASK,
     features_per_block,
     regroup,
+    thresholds_between,
 )
-from algorithms.classification.trees.forest import NOWHERE, Forest
+from algorithms.classification.trees.forest import Forest
 from algorithms.classification.trees.splits import (
     ABSENT,
     ENTROPY,
     GINI,
     SQUARED_ERROR,
     TIE,
+    branch_of,
     cut_numbers,
+    gini,
     split_categories,
 )
 from algorithms.numerics.arrays import Array, Bools, Floats, Ints, Ints32
@@ -84,12 +86,8 @@ def _advance(
     for split in range(len(splitting)):
         for position in range(bounds[splitting[split]], bounds[splitting[split] + 1]):
             entry = columns[features[split], position]
-            rank, row = entry >> RANK_SHIFT, entry & ROW_MASK
-            if rank == MISSING_RANK:
-                branch = routes[split, -1]
-            else:
-                branch = routes[split, rank] if ranks[split] < 0 else int(rank > ranks[split])
-            rows[kept], nodes[row] = row, first[split] + branch
+            row = entry & ROW_MASK
+            rows[kept], nodes[row] = row, first[split] + branch_of(entry, ranks[split], routes[split])
             kept += 1
 
 
@@ -127,7 +125,7 @@ class Grower:
     def grow(
         self, columns: Ints, y: Array, weights: Floats, progress: Progress = ignore_progress
     ) -> tuple[Forest, Ints32]:
-        """A tree, and each row's leaf. Uses up `columns`, from `sort_columns`, unless the tree is a stump."""
+        """A tree, and each row's leaf. Uses up `columns`, from `sort_columns`."""
         targets = np.column_stack([weights, y])
         rows, nodes = np.arange(len(y)), np.zeros(len(y), np.int32)
         members, origins, start, layers = np.zeros((1, self._route_width), bool), np.array([[0, len(y)]]), 0, []
@@ -154,31 +152,20 @@ class Grower:
             members = routes.repeat(branches, axis=0) == branch[:, None]
             origins = np.column_stack([bounds[splitting], bounds[splitting + 1]]).repeat(branches, axis=0)
             progress(1 - len(rows) / len(y))
-        return self._with_fallbacks(Forest.join(layers)), nodes
+        return Forest.join(layers).with_fallbacks(multiway=self.multiway), nodes
 
     def _layer(self, rows: Ints, nodes: Ints32, start: int, targets: Floats, members: Bools) -> tuple[Forest, Floats]:
         """One level's nodes, as leaves for now, and their sums."""
         size, impurity = len(members), _IMPURITIES[self.criterion]
-        counts, branches, features = np.zeros((3, size), np.int64)
-        sums, moments = np.zeros((size, max(1, self.classes))), np.zeros((size, 2))
+        counts, sums, moments = np.zeros(size, np.int64), np.zeros((size, max(1, self.classes))), np.zeros((size, 2))
         _tally(rows, nodes, start, targets, impurity == SQUARED_ERROR, counts, sums, moments)
         if impurity == SQUARED_ERROR:
             weights, values, impurities = moments[:, 0], sums, moments[:, 1] / moments[:, 0]
         else:
             weights = sums.sum(axis=1)
             values = sums / weights[:, None]
-            impurities = np.abs((values * (1 - values) if impurity == GINI else _x_log_x(values)).sum(axis=1))
-        tests = branches, features, np.full(size, np.nan), np.full(size, NOWHERE), np.zeros(size)
-        return Forest(np.full(size, start == 0), *tests, members, counts, weights, impurities, values), sums
-
-    def _with_fallbacks(self, tree: Forest) -> Forest:
-        """Where a two-way split saw no missing values, sends them to its heavier child."""
-        two_way = tree.branches > 0
-        if self.multiway:
-            two_way &= ~np.isnan(tree.thresholds)
-        nodes = np.flatnonzero(two_way & (tree.fallbacks == NOWHERE))
-        tree.fallbacks[nodes] = tree.weights[tree.first[nodes] + 1] > tree.weights[tree.first[nodes]]
-        return tree
+            impurities = gini(values) if impurity == GINI else np.abs(_x_log_x(values).sum(axis=1))
+        return Forest.of_leaves(np.full(size, start == 0), members, counts, weights, impurities, values), sums
 
 
 @dataclass(frozen=True)
@@ -249,11 +236,7 @@ class _Search:
         routes = np.full((len(nodes), self.grower._route_width), ABSENT, np.int16)
         if numeric.any():
             found, cuts = self._numbers(features[numeric], nodes[numeric])
-            low, high = self.grower.x[cuts[:, :2].T & ROW_MASK, features[numeric]]
-            middle = low / 2 + high / 2
-            # Between neighbouring floats the midpoint may round up; before a gap, all numbers go left.
-            thresholds = np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
-            layer.thresholds[places[numeric]] = thresholds
+            layer.thresholds[places[numeric]] = thresholds_between(self.grower.x, features[numeric], cuts[:, :2])
             drops[numeric], routes[numeric, -1] = found[:, 0], cuts[:, 2]
             ranks[numeric] = cuts[:, 0] >> RANK_SHIFT
         if not numeric.all():

@@ -28,6 +28,20 @@ Cut = tuple[float, int, int, float]
 """The drop, the last position on the left, the side of missing values (0 is left), and the left's weight."""
 
 
+def gini(shares: Floats) -> Floats:
+    """The impurity of each row of classes' shares."""
+    return np.asarray(np.abs((shares * (1 - shares)).sum(axis=1)))
+
+
+@kernel(_nrt=False, forceinline=True)
+def branch_of(entry: int, last: int, routes: Array) -> int:
+    """Where a split sends a row. `last` is the highest rank on the left, or -1 for a split of categories."""
+    rank = entry >> RANK_SHIFT
+    if rank == MISSING_RANK:
+        return int(routes[-1])
+    return int(routes[rank]) if last < 0 else int(rank > last)
+
+
 @kernel(_nrt=False, forceinline=True)
 def _x_log_x(x: float, table: Floats) -> float:
     if x <= 0:
