@@ -13,6 +13,7 @@ from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
 from algorithms.errors import InputError
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
 from algorithms.numerics.arrays import Array, Floats, Ints, Ints32, require, require_indexes, require_shape
+from algorithms.numerics.jit import kernel
 from algorithms.numerics.neighbors import Metric, NeighborIndex
 from algorithms.numerics.threads import blocks
 from algorithms.schema import Json, Task
@@ -22,6 +23,21 @@ Weights = Literal["uniform", "distance"]
 _NEIGHBORS_AT_ONCE = 1 << 21
 # Pairs of rows times features, beyond which a search costs "auto" more than it is likely to gain.
 _AUTO_WORK = 1e11
+
+
+@kernel
+def _average(votes: Floats, targets: Floats, counts: Ints, classify: bool, outputs: Floats) -> None:
+    """Fills (rising counts, rows, classes or 1) with the shares of the votes, or the weighted mean."""
+    totals = np.empty(outputs.shape[2])
+    for row in range(len(votes)):
+        totals[:], weight, neighbor = 0.0, 0.0, 0
+        for stage, count in enumerate(counts):
+            while neighbor < count:
+                vote, target = votes[row, neighbor], targets[row, neighbor]
+                totals[int(target) if classify else 0] += vote if classify else vote * target
+                weight, neighbor = weight + vote, neighbor + 1
+            for slot in range(len(totals)):
+                outputs[stage, row, slot] = totals[slot] / weight
 
 
 @dataclass(frozen=True)
@@ -74,15 +90,17 @@ class KnnModel(Fitted):
 
     def outputs(self, x: Matrix, counts: Sequence[int]) -> list[Floats]:
         """The output for each of several numbers of neighbours, from one search."""
-        shape = (len(x),) if self.class_weights is None else (len(x), len(self.class_weights))
-        outputs = [np.empty(shape) for _ in counts]
+        rising, classify = np.array(sorted(set(counts))), self.class_weights is not None
+        width = 1 if self.class_weights is None else len(self.class_weights)
+        parts = [np.empty((len(rising), 0, width))]
         for block in blocks(len(x), max(1, _NEIGHBORS_AT_ONCE // max(counts))):
             part = x[block]
             distances, indexes = self._index.nearest(part.dense, max(counts), part.words)
             targets = self.targets[indexes]
-            for output, count in zip(outputs, counts, strict=True):
-                output[block] = self._combine(distances[:, :count], targets[:, :count])
-        return outputs
+            parts.append(np.empty((len(rising), len(part), width)))
+            _average(self._votes(distances, targets), targets, rising, classify, parts[-1])
+        outputs = np.concatenate(parts, axis=1)
+        return [outputs[at] if classify else outputs[at, :, 0] for at in rising.searchsorted(counts)]
 
     def _votes(self, distances: Floats, targets: Floats) -> Floats:
         """(rows, neighbours) weights, in proportion."""
@@ -93,15 +111,6 @@ class KnnModel(Fitted):
         if self.class_weights is not None:
             votes *= self.class_weights[targets.astype(np.int64)]
         return votes
-
-    def _combine(self, distances: Floats, targets: Floats) -> Floats:
-        votes = self._votes(distances, targets)
-        if self.class_weights is None:
-            return np.asarray((votes * targets).sum(axis=1) / votes.sum(axis=1))
-        rows, classes = len(votes), len(self.class_weights)
-        cells = targets.astype(np.int64) + classes * np.arange(rows)[:, None]
-        totals = np.bincount(cells.ravel(), votes.ravel(), rows * classes).reshape(rows, classes)
-        return np.asarray(totals / totals.sum(axis=1, keepdims=True))
 
     def probabilities(self, x: Matrix, output: Array) -> Floats:
         return output

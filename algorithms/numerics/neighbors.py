@@ -6,6 +6,7 @@ which the earlier of two equally distant points wins. They differ only in which 
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -15,13 +16,14 @@ from scipy.spatial import KDTree
 from algorithms.numerics.arrays import Floats, Floats32, Ints, plain
 from algorithms.numerics.distances import LARGEST, Screen, manhattan_distance, squared_distance
 from algorithms.numerics.jit import kernel
-from algorithms.numerics.threads import blocks, map_blocks
+from algorithms.numerics.threads import map_blocks
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
 
 _QUERY_ROWS = 256
 _TILE_CELLS = 1 << 17
 _RUN = 128
+_FIRST_POINTS_A_NEIGHBOR, _MOST_FIRST_POINTS = 256, 8192
 _SMALL_CELLS = 1 << 15
 _TREE_FEATURES = 6
 _TREE_POINTS = 4096
@@ -74,12 +76,16 @@ def _search_tile(
     tile: Floats32,
     offsets: Floats,
     unit: float,
+    caps: Floats32,
     distances: Floats,
     indexes: Ints,
 ) -> None:
-    """Offers those points from `first` on that a tile of a `Screen`'s products does not rule out."""
+    """Offers those points from `first` on that a tile of a `Screen`'s products does not rule out.
+
+    It passes over products above the query's cap, and strikes out those that it has offered.
+    """
     for query in range(len(x)):
-        limit = np.float32(distances[query, 0] / unit**2 - offsets[query])
+        limit = min(caps[query], np.float32(distances[query, 0] / unit**2 - offsets[query]))
         for start in range(0, tile.shape[1], _RUN):
             # Nearly every run holds no candidate, and this test for one compiles to vector instructions.
             run, promising = tile[query, start : start + _RUN], False
@@ -89,9 +95,19 @@ def _search_tile(
                 continue
             for at in range(len(run)):
                 if run[at] <= limit:
-                    index = first + start + at
+                    index, run[at] = first + start + at, np.nan
                     _offer(distances, indexes, query, squared_distance(x, query, points, index), index)
-                    limit = np.float32(distances[query, 0] / unit**2 - offsets[query])
+                    limit = min(limit, np.float32(distances[query, 0] / unit**2 - offsets[query]))
+
+
+def _head_start(tile: Floats32, count: int) -> Floats32:
+    """For each query, a product that `count` points of the tile reach, and few more.
+
+    It is the count-th least of the minima of many lanes, so nearly all the work is a vectorised minimum.
+    """
+    lanes = max(_RUN, 2 * count)
+    lows = tile[:, : tile.shape[1] // lanes * lanes].reshape(len(tile), -1, lanes).min(axis=1, initial=np.inf)
+    return plain(np.partition(lows, count - 1)[:, count - 1], np.float32)
 
 
 @kernel
@@ -213,11 +229,16 @@ class NeighborIndex:
             return
         screen, points = self._screen, self._embedded[0]
         narrow, offsets = screen.queries(x, np.arange(len(x)))
-        buffer = np.empty(min(_TILE_CELLS, len(x) * len(points)), np.float32)
-        for block in blocks(len(points), _TILE_CELLS // len(x)):
-            tile = buffer[: len(x) * (block.stop - block.start)].reshape(len(x), -1)
-            np.matmul(narrow, screen.points[block].T, out=tile)
-            _search_tile(x, points, block.start, tile, offsets, screen.unit, distances, indexes)
+        count, step = distances.shape[1], _TILE_CELLS // len(x)
+        # Taken in their own order, most early points would enter the heap only to be pushed out. So the first
+        # tile is wide, and its best points go first.
+        first = min(len(points), max(step, min(_FIRST_POINTS_A_NEIGHBOR * count, _MOST_FIRST_POINTS)))
+        buffer, uncapped = np.empty(len(x) * first, np.float32), np.full(len(x), np.inf, np.float32)
+        for start, stop in pairwise([0, *range(first, len(points), step), len(points)]):
+            tile = buffer[: len(x) * (stop - start)].reshape(len(x), -1)
+            np.matmul(narrow, screen.points[start:stop].T, out=tile)
+            for caps in [uncapped] if start else [_head_start(tile, count), uncapped]:
+                _search_tile(x, points, start, tile, offsets, screen.unit, caps, distances, indexes)
 
     def _descend(self, x: Floats, distances: Floats, indexes: Ints) -> None:
         """The tree orders ties as it likes, so a row is settled only once it has looked past its last."""

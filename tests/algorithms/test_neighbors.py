@@ -55,6 +55,14 @@ def test_ties_go_to_the_earlier_point(metric, shape, values):
     assert_exact(NeighborIndex(points, metric=metric).nearest(x, 6), x, points, metric)
 
 
+@pytest.mark.parametrize("count", [1, 40, 300, 5000])
+@pytest.mark.parametrize("values", [3, 1000])
+def test_no_point_is_lost_or_taken_twice_between_the_first_tile_and_the_rest(count, values):
+    rng = np.random.default_rng(3)
+    points, x = 1.0 * rng.integers(values, size=(9500, 8)), 1.0 * rng.integers(values, size=(130, 8))
+    assert_exact(NeighborIndex(points).nearest(x, count), x, points)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_offsets_distant_groups_and_outliers_cost_no_accuracy(shape):
     rng = np.random.default_rng(2)
