@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from algorithms.matrix import Data, Layout, Matrix
-from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.arrays import Array, Bools, Floats, Ints
 from algorithms.schema import ColumnType, Json, Label, Schema, Task
 from algorithms.theory.hypotheses import Hypotheses, Space
 
@@ -111,6 +111,11 @@ class Fitted(ABC):
         return self
 
 
+Downdate = Callable[[Ints, Matrix], list[tuple[Fitted, Array]] | None]
+"""Takes the positions of rows to leave out, and `x`. Gives what `sweep` would on the other rows, or None if it
+cannot do so accurately, as when a feature is constant there."""
+
+
 class Algorithm(Schema, ABC):
     """An algorithm's settings. The first line of a subclass's docstring is its summary in the catalog."""
 
@@ -125,6 +130,8 @@ class Algorithm(Schema, ABC):
     """The defaults that `preset: "textbook"` changes: no smoothing, no penalty."""
     swept: ClassVar[str | None] = None
     """The setting along which `sweep` has a shortcut."""
+    downdates: ClassVar[bool] = False
+    """Has a `downdate`, so the folds of a search are best run together."""
     lighter: ClassVar[str] = "Use fewer rows or features."
     """What to try when `memory` is more than there is."""
 
@@ -160,6 +167,14 @@ class Algorithm(Schema, ABC):
         """
         models = [algorithm.fit(data, ignore_progress) for algorithm in path]
         return [(model, model.output(x)) for model in models]
+
+    @classmethod
+    def downdate(cls, path: Sequence[Self], data: Data, standardised: Bools) -> Downdate | None:
+        """A shortcut across folds, if these settings have one. `data` is the whole table, dense and without gaps.
+
+        The `standardised` features must count as if scaled by the rows that stay.
+        """
+        return None
 
     @classmethod
     def portfolio(cls, size: Size) -> list[Self]:

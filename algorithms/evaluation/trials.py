@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,17 +11,21 @@ from algorithms.base import Algorithm, Progress
 from algorithms.errors import InputError, Notice, Notices
 from algorithms.evaluation.plan import Plan
 from algorithms.evaluation.scoring import Outcome, Scores, classes_in, line_up, truth_of, unsupervised_scores
+from algorithms.evaluation.shared_folds import SharedFolds
 from algorithms.evaluation.splits import Split
 from algorithms.evaluation.units import Runner, Source, Stage
 from algorithms.features.frame import Frame
 from algorithms.matrix import Matrix, Target
 from algorithms.numerics.arrays import Array, Ints
+from algorithms.numerics.threads import each
 from algorithms.pipeline import Blueprint, Pipeline, Prediction, capabilities, encode
 
 # The training score is only there to show overfitting, which a sample does as well as all rows.
 _TRAINING_SAMPLE = 1000
 # Enough to keep the cores evenly busy, without paying for a message on each of many tiny folds.
 _UNITS_A_PATH = 16
+# A downdate begins with a pass over all rows, which is repaid from the third fold on.
+_FEWEST_DOWNDATES, _DOWNDATES_A_UNIT = 3, 5
 
 
 @dataclass(frozen=True)
@@ -48,23 +53,38 @@ class _Trials:
 
     def __call__(self, progress: Progress) -> list[list[Trial | InputError]]:
         frame, results = self.source().take(self.rows), []
-        for done, split in enumerate(self.splits):
+        shared = SharedFolds.of(self.path, frame) if _can_share(self.path[0].algorithm, self.splits) else None
+        shortcuts = each(partial(self._downdate, shared), self.splits) if shared else [None] * len(self.splits)
+        for done, (split, downdated) in enumerate(zip(self.splits, shortcuts, strict=True)):
 
             def advance(fraction: float, done: int = done) -> None:
                 progress((done + fraction) / len(self.splits))
 
-            results.append(self._try(self.path, frame, split, advance))
+            results.append(downdated or self._try(self.path, frame, split, advance))
             advance(1.0)
         return results
+
+    def _scored(self, split: Split, train: Ints) -> Ints:
+        """The test rows, then a sample of the training rows."""
+        if len(train) > _TRAINING_SAMPLE:
+            train = np.random.default_rng(self.path[0].seed).choice(train, _TRAINING_SAMPLE, replace=False)
+        return np.concatenate([split.test, train])
+
+    def _downdate(self, shared: SharedFolds, split: Split) -> list[Trial | InputError] | None:
+        data, scored = shared.data, self._scored(split, split.train(len(shared.data.x)))
+        x, truth = data.x[scored], data.y[scored]
+        if (fitted := shared.downdate(split.test, x)) is None:
+            return None
+        return [
+            self._score(Pipeline(one.algorithm, shared.encoder, data.layout, model), x, output, truth, len(split.test))
+            for one, (model, output) in zip(self.path, fitted, strict=True)
+        ]
 
     def _try(
         self, path: Sequence[Blueprint], frame: Frame, split: Split, progress: Progress
     ) -> list[Trial | InputError]:
         train = split.train(len(frame))
-        sample = train
-        if len(train) > _TRAINING_SAMPLE:
-            sample = np.random.default_rng(path[0].seed).choice(train, _TRAINING_SAMPLE, replace=False)
-        scored = frame.take(np.concatenate([split.test, sample]))
+        scored = frame.take(self._scored(split, train))
         try:
             with Notices() as notices:
                 trials = list(self._fit_and_score(path, frame.take(train), scored, len(split.test), progress))
@@ -111,6 +131,16 @@ class _Trials:
         return Trial(test.measure(), outcome[tested:].measure(), test if self.keep_outcomes else None)
 
 
+def _can_share(algorithm: Algorithm, splits: Sequence[Split]) -> bool:
+    return algorithm.downdates and len(splits) >= _FEWEST_DOWNDATES and all(split.only is None for split in splits)
+
+
+def _batches(algorithm: Algorithm, splits: Sequence[Split]) -> list[Sequence[Split]]:
+    """The splits of each unit."""
+    step = max(-(-len(splits) // _UNITS_A_PATH), _DOWNDATES_A_UNIT if _can_share(algorithm, splits) else 1)
+    return [splits[at : at + step] for at in range(0, len(splits), step)]
+
+
 def _paths(algorithms: dict[int, Algorithm]) -> list[list[int]]:
     """Gathers the candidates that one sweep can serve."""
     paths: dict[str | int, list[int]] = {}
@@ -133,8 +163,7 @@ def run_trials(
     admitted = {index: one.algorithm for index, one in enumerate(plan.entrants) if one.refusal is None}
     threshold = None if plan.recipe.threshold == "auto" else plan.recipe.threshold
     target = plan.targets[0] if plan.targets else None
-    step = -(-len(splits) // _UNITS_A_PATH)
-    work = [(path, splits[at : at + step]) for path in _paths(admitted) for at in range(0, len(splits), step)]
+    work = [(path, batch) for path in _paths(admitted) for batch in _batches(admitted[path[0]], splits)]
     units = [
         _Trials(
             plan.tables.main,

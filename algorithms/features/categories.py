@@ -47,6 +47,11 @@ class CategoryEncoder:
         kept, pooled = (tuple(sorted(label for _, label in part)) for part in (seen[:keep], seen[keep:]))
         return cls(column, kept, pooled, needs.native, needs.drop_first, missing > 0)
 
+    @property
+    def may_pool(self) -> bool:
+        """Whether a fit on some of the same rows could pool categories."""
+        return len(self.kept) + len(self.pooled) > _POOL_ABOVE_CATEGORIES
+
     @cached_property
     def _levels(self) -> tuple[Label, ...]:
         return (*self.kept, _OTHER) if self.pooled else self.kept

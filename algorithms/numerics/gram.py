@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.threads import blocks, each, map_blocks
@@ -92,7 +92,7 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """The inverse applied to each row of (..., width)."""
-        solution = cho_solve((self.lower, True), (right / self.lengths).T, check_finite=False)
+        solution = lapack.dpotrs(self.lower, (right / self.lengths).T, lower=True)[0]
         return np.asarray(solution.T / self.lengths)
 
     def inverse(self) -> "Inverse":

@@ -12,8 +12,9 @@ from algorithms.numerics.arrays import Floats
 from algorithms.numerics.gram import RANK_CUTOFF, Cholesky, Inverse, column_lengths
 from algorithms.regression.centred import Centred
 
-# The normal equations lose as many digits as their condition number has.
-_MAX_CONDITION = 1e7
+MAX_CONDITION = 1e7
+"""The normal equations lose as many digits as their condition number has."""
+
 _MAX_FACTORED_WORDS = 1000
 _MAX_STEPS = 2000
 _TOLERANCE = 1e-10
@@ -70,7 +71,7 @@ def least_squares(problem: Centred, progress: Progress) -> tuple[Floats, Inverse
         return _by_conjugate_gradients(problem, 0.0, progress), None
     if len(problem.y) > problem.x.width:
         factor = Cholesky.of(problem.gram[:-1, :-1])
-        if factor.condition < _MAX_CONDITION:
+        if factor.condition < MAX_CONDITION:
             weights = factor.solve(problem.gram[-1, :-1])
             # One step of refinement against the rows themselves wins the lost digits back.
             return weights + factor.solve(problem.residuals(weights)[1]), factor.inverse()
@@ -81,7 +82,7 @@ def _primal(problem: Centred, alphas: Sequence[float]) -> Iterator[Floats]:
     width = problem.x.width
     for alpha in alphas:
         factor = Cholesky.of(problem.gram[:-1, :-1] + alpha * np.eye(width))
-        if factor.condition < _MAX_CONDITION:
+        if factor.condition < MAX_CONDITION:
             yield factor.solve(problem.gram[-1, :-1])
         else:
             yield _by_svd(np.vstack([problem.root, np.sqrt(alpha) * np.eye(width, width + 1)]))[0]
@@ -93,7 +94,7 @@ def _dual(problem: Centred, alphas: Sequence[float]) -> Iterator[Floats]:
     products, svd = rows @ rows.T, None
     for alpha in alphas:
         factor = Cholesky.of(products + alpha * np.eye(len(rows)))
-        if factor.condition < _MAX_CONDITION:
+        if factor.condition < MAX_CONDITION:
             yield factor.solve(problem.y) @ rows
         else:
             left, singular, right = svd = svd or np.linalg.svd(rows, full_matrices=False)

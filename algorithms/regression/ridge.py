@@ -5,10 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size, ignore_progress
+from algorithms.base import Algorithm, Capability, Downdate, Fitted, Needs, Progress, Size, ignore_progress
 from algorithms.matrix import Data, Matrix
-from algorithms.numerics.arrays import Array
+from algorithms.numerics.arrays import Array, Bools
 from algorithms.regression.centred import Centred, LinearModel, linear_needs, with_outputs
+from algorithms.regression.downdates import RidgeDowndate
 from algorithms.regression.least_squares import factoring_memory, ridge_path
 from algorithms.schema import Task
 
@@ -27,6 +28,7 @@ class Ridge(Algorithm):
 
     tasks = ("regression",)
     swept = "alpha"
+    downdates = True
 
     def needs(self, task: Task) -> Needs:
         # Alike at alpha = 0, since the settings along a sweep share one matrix.
@@ -52,3 +54,11 @@ class Ridge(Algorithm):
         problem = Centred.of(data, path[0].fit_intercept)
         solutions = ridge_path(problem, [ridge.alpha for ridge in path], ignore_progress)
         return with_outputs([problem.model(weights) for weights in solutions], x)
+
+    @classmethod
+    def downdate(cls, path: Sequence[Self], data: Data, standardised: Bools) -> Downdate | None:
+        alphas = [ridge.alpha for ridge in path]
+        if not path[0].fit_intercept or min(alphas) == 0 or len(data.x) < data.x.width:
+            return None
+        whole = Centred.of(data, fit_intercept=True)
+        return RidgeDowndate(whole, whole.gram, alphas, standardised)
