@@ -1,13 +1,14 @@
 """What an algorithm is given: a matrix, the meaning of its columns, and the targets."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from algorithms.errors import InputError, quote, suggestion
-from algorithms.numerics.arrays import Array, Floats, Ints
+from algorithms.numerics.arrays import Array, Floats, Ints, Sparse
 from algorithms.schema import Label, Task
 
 ClassWeight = Literal["balanced"] | dict[str, float] | None
@@ -24,13 +25,13 @@ class Matrix:
 
     dense: Floats
     """(rows, dense features), C-contiguous. Finite, unless the algorithm takes missing values natively."""
-    words: csr_array | None = None
+    words: Sparse | None = None
     """(rows, words) of float64, with sorted int32 indexes. Only for algorithms that take sparse input."""
 
     def __len__(self) -> int:
         return len(self.dense)
 
-    def __getitem__(self, rows: slice | Ints) -> "Matrix":
+    def __getitem__(self, rows: slice | Ints) -> Matrix:
         return Matrix(self.dense[rows], None if self.words is None else self.words[rows])
 
     @property

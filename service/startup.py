@@ -1,8 +1,15 @@
-"""Keeps the garbage collector away from what a process makes as it starts."""
+"""What makes a process start quickly."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+
+
+def load_scipy() -> None:
+    """Its parts would take a sixth of a launch, so our code says `import scipy`, which loads each on first use."""
+    for part in "linalg", "sparse.linalg", "spatial", "special":
+        import_module(f"scipy.{part}")
 
 
 @contextmanager

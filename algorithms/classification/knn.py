@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.sparse import csr_array
 
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size, ignore_progress
 from algorithms.errors import InputError
 from algorithms.matrix import ClassWeight, Data, Layout, Matrix, check_class_weight
-from algorithms.numerics.arrays import Array, Floats, Ints, Ints32, require, require_indexes, require_shape
+from algorithms.numerics.arrays import Array, Floats, Ints, Ints32, Sparse, require, require_indexes, require_shape
 from algorithms.numerics.jit import kernel
 from algorithms.numerics.neighbors import Metric, NeighborIndex
 from algorithms.numerics.threads import blocks
@@ -50,12 +50,12 @@ class WordCounts:
     width: int
 
     @classmethod
-    def of(cls, matrix: csr_array) -> Self:
+    def of(cls, matrix: Sparse) -> Self:
         words, starts = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
         return cls(matrix.data, words, starts, matrix.shape[1])
 
-    def matrix(self) -> csr_array:
-        return csr_array((self.counts, self.words, self.starts), shape=(len(self.starts) - 1, self.width))
+    def matrix(self) -> Sparse:
+        return scipy.sparse.csr_array((self.counts, self.words, self.starts), shape=(len(self.starts) - 1, self.width))
 
     def check(self, rows: int) -> None:
         require_shape(self.counts, None)

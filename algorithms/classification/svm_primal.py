@@ -8,8 +8,7 @@ have curvature, so a step costs little more than two passes over the matrix.
 import math
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse.linalg import LinearOperator, cg
+import scipy
 
 from algorithms.base import Progress
 from algorithms.classification.svm_problem import LEAST_SQUARED_RADIUS, Problem, Solution, Violations
@@ -83,7 +82,8 @@ def _newton_direction(corner: Matrix, mean: Floats, stiffness: float, downhill: 
         hessian = stiffness * (centered.T @ centered)
         # The relative term keeps it positive definite when rounding swamps the identity.
         np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-13) + 1)
-        return np.asarray(cho_solve(cho_factor(hessian, check_finite=False), downhill, check_finite=False))
+        factor = scipy.linalg.cho_factor(hessian, check_finite=False)
+        return np.asarray(scipy.linalg.cho_solve(factor, downhill, check_finite=False))
 
     def times_hessian(vector: Floats) -> Floats:
         return vector + stiffness * corner.transposed_dot(corner.dot(vector) - mean @ vector)
@@ -93,9 +93,9 @@ def _newton_direction(corner: Matrix, mean: Floats, stiffness: float, downhill: 
     split = corner.dense.shape[1]
     diagonal[:split] += ((corner.dense - mean[:split]) ** 2).sum(axis=0) / max(1, len(corner))
     shape = (corner.width, corner.width)
-    scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
-    operator = LinearOperator(shape, times_hessian, dtype=float)
-    return np.asarray(cg(operator, downhill, rtol=1e-2, maxiter=500, M=scaling)[0])
+    scaling = scipy.sparse.linalg.LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
+    operator = scipy.sparse.linalg.LinearOperator(shape, times_hessian, dtype=float)
+    return np.asarray(scipy.sparse.linalg.cg(operator, downhill, rtol=1e-2, maxiter=500, M=scaling)[0])
 
 
 def solve_primal(x: Matrix, problem: Problem, progress: Progress) -> Solution:

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.spatial.distance import cdist
 
 from algorithms.base import Algorithm, Fitted, Progress, Size, ignore_progress
 from algorithms.clustering import checks
@@ -63,12 +63,12 @@ class AgglomerativeModel(Fitted):
         """(rows, clusters): what ranks the clusters as the linkage would, for a cluster of one row."""
         sizes = self._clusters.sizes
         if self.linkage in ("centroid", "ward"):
-            squares: Floats = cdist(x, self._clusters.means, "sqeuclidean")
+            squares: Floats = scipy.spatial.distance.cdist(x, self._clusters.means, "sqeuclidean")
             return squares * (sizes / (sizes + 1)) if self.linkage == "ward" else squares
         points, starts = self._members
         if self.linkage == "complete":
-            return np.maximum.reduceat(cdist(x, points, "sqeuclidean"), starts, axis=1)
-        return np.asarray(np.add.reduceat(cdist(x, points), starts, axis=1) / sizes)
+            return np.maximum.reduceat(scipy.spatial.distance.cdist(x, points, "sqeuclidean"), starts, axis=1)
+        return np.asarray(np.add.reduceat(scipy.spatial.distance.cdist(x, points), starts, axis=1) / sizes)
 
     def parameters(self, layout: Layout) -> Json:
         return {

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import Field, model_validator
-from scipy.special import softmax
 
 from algorithms.base import Algorithm, Capability, Fitted, Needs, Progress, Size
 from algorithms.clustering import checks
@@ -79,7 +79,7 @@ class GaussianMixtureModel(Fitted):
         return np.asarray(largest + np.log(np.exp(joint - largest[:, None]).sum(axis=1)))
 
     def probabilities(self, x: Matrix, output: Array) -> Floats:
-        return np.asarray(softmax(self._gaussians.log_joint(x.dense), axis=1))
+        return np.asarray(scipy.special.softmax(self._gaussians.log_joint(x.dense), axis=1))
 
     def parameters(self, layout: Layout) -> Json:
         learned = {
@@ -242,7 +242,7 @@ class GaussianMixture(Algorithm):
             total, following = rows.step(mixture)
             total -= count * data.layout.log_volume
             if self.trace and iteration <= checks.TRACED_ITERATIONS:
-                shares = softmax(mixture.gaussians().log_joint(data.x.dense), axis=1)
+                shares = scipy.special.softmax(mixture.gaussians().log_joint(data.x.dense), axis=1)
                 trace.append(MixtureState(mixture, total, shares))
             if converged or iteration == self.max_iter:
                 break

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+import scipy
 
 from algorithms.density.priors import Prior
 from algorithms.errors import InputError, quote
@@ -71,7 +71,7 @@ class Discrete:
 
     @cached_property
     def _logs(self) -> Floats:
-        return np.asarray(xlogy(1, self.probabilities))
+        return np.asarray(scipy.special.xlogy(1, self.probabilities))
 
     def log_density(self, values: Floats) -> Floats:
         nearest = np.minimum(np.searchsorted(self.outcomes, values), len(self.outcomes) - 1)
@@ -134,7 +134,8 @@ class Rate:
             with np.errstate(over="ignore"):
                 return np.where(values >= 0, math.log(self.rate) - self.rate * values, -np.inf)
         counts = np.maximum(np.rint(values), 0)
-        return np.where(counts == values, xlogy(counts, self.rate) - self.rate - gammaln(counts + 1), -np.inf)
+        logs = scipy.special.xlogy(counts, self.rate) - self.rate - scipy.special.gammaln(counts + 1)
+        return np.where(counts == values, logs, -np.inf)
 
     def describe(self, feature: Feature) -> tuple[Json, Json | None]:
         """The estimate and the posterior."""

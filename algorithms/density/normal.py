@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy
 
 from algorithms.base import Progress
 from algorithms.density.priors import Prior
@@ -38,7 +38,7 @@ class Normal:
     def _whitener(self) -> Floats:
         """W, upper triangular, with W Wᵀ the precision."""
         factor = np.linalg.cholesky(self.covariance)
-        return plain(solve_triangular(factor, np.eye(len(factor)), lower=True).T)
+        return plain(scipy.linalg.solve_triangular(factor, np.eye(len(factor)), lower=True).T)
 
     @cached_property
     def _precision(self) -> Floats:

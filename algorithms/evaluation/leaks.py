@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from algorithms.errors import listing, quote, warn
 from algorithms.evaluation.splits import sorted_codes
@@ -48,7 +48,8 @@ def _gaps_disagree(present: Bools, y: Ints) -> Floats:
 def _could_be_chance(y: Ints, are_classes: bool, columns: int) -> bool:
     """Whether the target has so few orders that one of so many columns of noise might sort it."""
     counts = np.bincount(y)
-    ln_orders = gammaln(len(y) + 1) - gammaln(counts + 1).sum() - gammaln(1 + (len(counts) if are_classes else 2))
+    ln_gamma = scipy.special.gammaln
+    ln_orders = ln_gamma(len(y) + 1) - ln_gamma(counts + 1).sum() - ln_gamma(1 + (len(counts) if are_classes else 2))
     return bool(ln_orders < math.log(columns / _FALSE_ALARMS))
 
 

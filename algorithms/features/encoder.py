@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import AfterValidator, Field
-from scipy import sparse
 
 from algorithms.base import Needs
 from algorithms.features.categories import CategoryEncoder
@@ -88,7 +88,7 @@ class Encoder:
             dense, words = dense + [counts.toarray() for counts in words], []
         return Matrix(
             np.concatenate(dense, axis=1) if len(dense) > 1 else numbers,
-            sparse.hstack(words, format="csr") if words else None,
+            scipy.sparse.hstack(words, format="csr") if words else None,
         )
 
     @cached_property

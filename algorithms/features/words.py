@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from algorithms.features.frame import MISSING, Frame
 from algorithms.features.labels import fold
 from algorithms.matrix import Feature
-from algorithms.numerics.arrays import Ints
+from algorithms.numerics.arrays import Ints, Sparse
 
 MAX_SPARSE_WORDS = 20_000
 MAX_DENSE_WORDS = 300
@@ -54,12 +54,14 @@ class WordEncoder:
     def _indexes(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.vocabulary)}
 
-    def transform(self, frame: Frame) -> csr_array:
+    def transform(self, frame: Frame) -> Sparse:
         """(rows, vocabulary) counts. Words that training did not keep are passed over."""
         documents, rows = _documents(frame, self.column)
         known = [[self._indexes[word] for word in words if word in self._indexes] for words in documents]
         indexes = np.array([index for document in known for index in document], np.int32)
         starts = np.cumsum([0, *map(len, known)], dtype=np.int32)
-        counts = csr_array((np.ones(len(indexes)), indexes, starts), shape=(len(known), len(self.vocabulary)))
+        counts = scipy.sparse.csr_array(
+            (np.ones(len(indexes)), indexes, starts), shape=(len(known), len(self.vocabulary))
+        )
         counts.sum_duplicates()
         return counts[rows.astype(np.int32)]

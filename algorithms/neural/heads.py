@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from algorithms.matrix import Target, spell
 from algorithms.numerics.arrays import Array, Floats
@@ -47,7 +47,7 @@ class Head:
         elif self.classes:
             logit = outputs[:, self.start]
             losses = np.logaddexp(0, (1 - 2 * y) * logit)
-            errors = expit(np.maximum(logit, _LOWEST_LOG_ODDS)) - y
+            errors = scipy.special.expit(np.maximum(logit, _LOWEST_LOG_ODDS)) - y
         else:
             errors = outputs[:, self.start] - y
             losses = 0.5 * errors * errors

@@ -8,15 +8,18 @@ move without breaking stored models, and nothing stored can choose what code run
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from pydantic_core import core_schema
 
 T = TypeVar("T")
 Array = NDArray[Any]
+Sparse: TypeAlias = "scipy.sparse.csr_array"
+"""Quoted, since looking it up would load that part of SciPy."""
 
 
 @dataclass(frozen=True)

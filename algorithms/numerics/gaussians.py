@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from algorithms.numerics.arrays import Floats, Ints, plain, require, require_shape
 from algorithms.numerics.jit import kernel
@@ -125,7 +125,7 @@ def _with_ridge(covariance: Floats, spread: Floats) -> Floats:
     floor = FLOOR * spread
     for ridge in (0.0, *10.0 ** np.arange(20)):
         repaired = covariance + np.diag(ridge * floor) if ridge else covariance
-        lower, failed = lapack.dpotrf(repaired, lower=True, clean=True)
+        lower, failed = scipy.linalg.lapack.dpotrf(repaired, lower=True, clean=True)
         if not failed and (lower.diagonal() ** 2 > floor / 2).all():
             return repaired
     raise FloatingPointError("a covariance is not finite")
@@ -139,7 +139,7 @@ def definite(covariances: Floats, spread: Floats) -> Floats:
 
 
 def is_definite(covariance: Floats) -> bool:
-    return bool(np.isfinite(covariance).all() and not lapack.dpotrf(covariance, lower=True)[1])
+    return bool(np.isfinite(covariance).all() and not scipy.linalg.lapack.dpotrf(covariance, lower=True)[1])
 
 
 def check_covariances(covariances: Floats, count: int, features: int) -> None:
@@ -274,8 +274,8 @@ class Gaussians:
             diagonals = 1 / np.sqrt(covariances)
             whiteners = diagonals[:, None]
         else:
-            factors = (lapack.dpotrf(covariance, lower=True, clean=True)[0] for covariance in covariances)
-            whiteners = np.array([lapack.dtrtri(lower, lower=True)[0] for lower in factors])
+            factors = (scipy.linalg.lapack.dpotrf(covariance, lower=True, clean=True)[0] for covariance in covariances)
+            whiteners = np.array([scipy.linalg.lapack.dtrtri(lower, lower=True)[0] for lower in factors])
             diagonals = whiteners.diagonal(axis1=1, axis2=2)
         peaks = np.log(diagonals).sum(axis=1) - means.shape[1] * math.log(2 * math.pi) / 2
         return cls(plain(means), plain(whiteners), np.log(weights) + peaks)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.threads import blocks, each, map_blocks
@@ -80,9 +80,9 @@ class Cholesky:
         scaled = matrix / lengths
         scaled /= lengths[:, None]
         scaled.flat[:: len(scaled) + 1] += damping
-        norm = lapack.dlange("1", scaled.T)
-        lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-        reciprocal = 0.0 if failed else float(lapack.dpocon(lower, norm, uplo="L")[0])
+        norm = scipy.linalg.lapack.dlange("1", scaled.T)
+        lower, failed = scipy.linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+        reciprocal = 0.0 if failed else float(scipy.linalg.lapack.dpocon(lower, norm, uplo="L")[0])
         return cls(lengths, lower, 1 / reciprocal if reciprocal > 0 else np.inf)
 
     @classmethod
@@ -92,11 +92,11 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """The inverse applied to each row of (..., width)."""
-        solution = lapack.dpotrs(self.lower, (right / self.lengths).T, lower=True)[0]
+        solution = scipy.linalg.lapack.dpotrs(self.lower, (right / self.lengths).T, lower=True)[0]
         return np.asarray(solution.T / self.lengths)
 
     def inverse(self) -> "Inverse":
-        return Inverse(self.lengths, lapack.dtrtri(self.lower, lower=True)[0], None)
+        return Inverse(self.lengths, scipy.linalg.lapack.dtrtri(self.lower, lower=True)[0], None)
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,17 @@ Every method measures its candidates by differences in float64 and offers them t
 which the earlier of two equally distant points wins. They differ only in which pairs they can skip.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.spatial import KDTree
+import scipy
 
-from algorithms.numerics.arrays import Floats, Floats32, Ints, plain
+from algorithms.numerics.arrays import Floats, Floats32, Ints, Sparse, plain
 from algorithms.numerics.distances import LARGEST, Screen, manhattan_distance, squared_distance
 from algorithms.numerics.jit import kernel
 from algorithms.numerics.threads import map_blocks
@@ -168,7 +169,7 @@ def _search_all(
                     _offer(distances, indexes, query, distance, index)
 
 
-def _on_unit_sphere(dense: Floats, words: csr_array | None) -> tuple[Floats, csr_array | None]:
+def _on_unit_sphere(dense: Floats, words: Sparse | None) -> tuple[Floats, Sparse | None]:
     """Rows of length 1, for which 1 - cos is half the squared distance. Zero rows get their own axis."""
     squares = np.einsum("ij,ij->i", dense, dense)
     if words is not None:
@@ -176,7 +177,7 @@ def _on_unit_sphere(dense: Floats, words: csr_array | None) -> tuple[Floats, csr
     lengths = np.sqrt(np.where(squares > 0, squares, 1.0))
     if words is not None:
         values = words.data / np.repeat(lengths, np.diff(words.indptr))
-        words = csr_array((values, words.indices, words.indptr), shape=words.shape)
+        words = scipy.sparse.csr_array((values, words.indices, words.indptr), shape=words.shape)
     unit = np.column_stack([dense, squares == 0])
     unit /= lengths[:, None]
     return unit, words
@@ -190,10 +191,10 @@ class NeighborIndex:
     """
 
     points: Floats
-    words: csr_array | None = None
+    words: Sparse | None = None
     metric: Metric = "euclidean"
 
-    def nearest(self, x: Floats, count: int = 1, words: csr_array | None = None) -> tuple[Floats, Ints]:
+    def nearest(self, x: Floats, count: int = 1, words: Sparse | None = None) -> tuple[Floats, Ints]:
         """(rows, count) distances and indexes of each row's nearest points, by distance and then index."""
         if not 1 <= count <= len(self.points):
             raise ValueError(f"cannot find {count} of {len(self.points)} points")
@@ -210,7 +211,7 @@ class NeighborIndex:
             return np.sqrt(distances, out=distances), indexes
         return distances / 2 if self.metric == "cosine" else distances, indexes
 
-    def _search(self, x: Floats, words: csr_array | None, distances: Floats, indexes: Ints) -> None:
+    def _search(self, x: Floats, words: Sparse | None, distances: Floats, indexes: Ints) -> None:
         if words is not None or len(x) * self.points.size <= _SMALL_CELLS:
             self._scan(x, words, distances, indexes)
         elif self.points.shape[1] <= _TREE_FEATURES and len(self.points) >= _TREE_POINTS:
@@ -218,7 +219,7 @@ class NeighborIndex:
         else:
             self._sweep(x, distances, indexes)
 
-    def _scan(self, x: Floats, words: csr_array | None, distances: Floats, indexes: Ints) -> None:
+    def _scan(self, x: Floats, words: Sparse | None, distances: Floats, indexes: Ints) -> None:
         by_query = _no_postings(len(x)) if words is None else self._postings(words, words)
         manhattan = self.metric == "manhattan"
         _search_all(x, self._embedded[0], by_query, self._by_word, manhattan, distances, indexes)
@@ -261,11 +262,11 @@ class NeighborIndex:
             if not len(unsettled := unsettled[~settled]):
                 return
 
-    def _embed(self, dense: Floats, words: csr_array | None) -> tuple[Floats, csr_array | None]:
+    def _embed(self, dense: Floats, words: Sparse | None) -> tuple[Floats, Sparse | None]:
         return _on_unit_sphere(dense, words) if self.metric == "cosine" else (dense, words)
 
     @cached_property
-    def _embedded(self) -> tuple[Floats, csr_array | None]:
+    def _embedded(self) -> tuple[Floats, Sparse | None]:
         return self._embed(plain(self.points), self.words)
 
     @cached_property
@@ -273,20 +274,20 @@ class NeighborIndex:
         return Screen.of(self._embedded[0])
 
     @cached_property
-    def _tree(self) -> tuple[KDTree, Ints, Ints]:
+    def _tree(self) -> tuple[scipy.spatial.KDTree, Ints, Ints]:
         """A tree of the distinct points; where each one's copies start in a list; and that list."""
         points = self._embedded[0]
         members = np.lexsort(points.T)
         ordered = points[members]
         starts = np.flatnonzero(np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1), True])
-        return KDTree(ordered[starts[:-1]]), starts, members
+        return scipy.spatial.KDTree(ordered[starts[:-1]]), starts, members
 
     @cached_property
     def _by_word(self) -> _Postings:
         words = self._embedded[1]
         return _no_postings(len(self.points)) if words is None else self._postings(words.T.tocsr(), words)
 
-    def _postings(self, listed: csr_array, by_row: csr_array) -> _Postings:
+    def _postings(self, listed: Sparse, by_row: Sparse) -> _Postings:
         rows = np.repeat(np.arange(by_row.shape[0]), np.diff(by_row.indptr))
         sizes = np.bincount(rows, by_row.data ** (1 if self.metric == "manhattan" else 2), by_row.shape[0])
         starts, indexes = plain(listed.indptr, np.int64), plain(listed.indices, np.int64)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from algorithms.errors import InputError, all_constant
 from algorithms.numerics.arrays import Floats, plain, require, require_shape
@@ -72,7 +72,7 @@ def _by_covariance(x: Floats, mean: Floats, keep: float | None) -> Spectrum:
     else:
         scatter = gram(lambda part: x[part] - mean, rows, width)
     few = keep is not None and 1 <= keep <= width // 4
-    squares, axes = linalg.eigh(scatter, subset_by_index=(width - int(keep or 0), width - 1) if few else None)
+    squares, axes = scipy.linalg.eigh(scatter, subset_by_index=(width - int(keep or 0), width - 1) if few else None)
     return squares[::-1], axes.T[::-1], float(np.trace(scatter))
 
 
@@ -91,8 +91,8 @@ def _by_random_projection(x: Floats, mean: Floats, count: int, seed: int) -> Spe
 
     basis = np.random.default_rng(seed).standard_normal((x.shape[1], count + _EXTRA_DIRECTIONS))
     for _ in range(_POWER_ITERATIONS):
-        scores = linalg.qr(project(basis), mode="economic", check_finite=False)[0]
-        basis = linalg.qr((scores.T @ centred).T, mode="economic", check_finite=False)[0]
+        scores = scipy.linalg.qr(project(basis), mode="economic", check_finite=False)[0]
+        basis = scipy.linalg.qr((scores.T @ centred).T, mode="economic", check_finite=False)[0]
     # Rotating within the basis makes the coordinates uncorrelated, with just the variances reported.
     _, singular, rotation = np.linalg.svd(project(basis), full_matrices=False)
     return singular**2, rotation @ basis.T, float(np.vdot(centred, centred))

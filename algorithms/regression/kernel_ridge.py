@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.linalg import eigh
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from algorithms.base import Fitted, Progress, Size
 from algorithms.errors import InputError, warn
@@ -107,9 +106,9 @@ def _solve(system: Floats, y: Floats) -> Floats:
     """system⁻¹ y or, if it is singular, the least-squares solution of least norm. Overwrites `system`."""
     diagonal = system.diagonal().copy()
     negligible = len(y) * _EPSILON
-    factor, failed = dpotrf(system, lower=True, clean=False, overwrite_a=True)
+    factor, failed = scipy.linalg.lapack.dpotrf(system, lower=True, clean=False, overwrite_a=True)
     if not failed and np.all(factor.diagonal() ** 2 > 10 * negligible * diagonal):
-        return np.asarray(dpotrs(factor, y, lower=True)[0])
+        return np.asarray(scipy.linalg.lapack.dpotrs(factor, y, lower=True)[0])
     warn(
         "singular_kernel",
         "The kernel matrix is singular at this alpha, so the smallest least-squares solution was taken. "
@@ -117,7 +116,7 @@ def _solve(system: Floats, y: Floats) -> Floats:
     )
     # The factorisation left the upper triangle as it was.
     np.fill_diagonal(system, diagonal)
-    values, vectors = eigh(system, lower=False, overwrite_a=True, check_finite=False)
+    values, vectors = scipy.linalg.eigh(system, lower=False, overwrite_a=True, check_finite=False)
     kept = values > negligible * values[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(vectors @ np.divide(y @ vectors, values, out=np.zeros(len(y)), where=kept))

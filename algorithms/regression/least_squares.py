@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
+import scipy
 
 from algorithms.base import Progress, Size
 from algorithms.errors import warn
@@ -52,8 +52,8 @@ def _by_conjugate_gradients(problem: Centred, alpha: float, progress: Progress) 
         weights = scaled / lengths
         return (alpha * weights - problem.residuals(weights, zeros)[1]) / lengths
 
-    scaled, unfinished = cg(
-        LinearOperator((width, width), normal, dtype=float),
+    scaled, unfinished = scipy.sparse.linalg.cg(
+        scipy.sparse.linalg.LinearOperator((width, width), normal, dtype=float),
         problem.residuals(np.zeros(width))[1] / lengths,
         rtol=_TOLERANCE,
         maxiter=_MAX_STEPS,

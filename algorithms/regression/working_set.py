@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import scipy
 
-from algorithms.numerics.arrays import Floats, Ints, plain
+from algorithms.numerics.arrays import Floats, Ints, Sparse, plain
 from algorithms.numerics.coordinates import least_subgradient, minimise_quadratic, sweep_columns, sweep_sparse_columns
 from algorithms.numerics.gram import gram
 from algorithms.numerics.jit import kernel
@@ -96,11 +96,11 @@ class WorkingSet:
         squares, residuals = np.einsum("ij,ij->i", columns, columns), self.problem.y - weights @ columns
         return partial(sweep_columns, columns, squares, residuals, weights)
 
-    def _sparse_sweeper(self, weights: Floats, words: sparse.csr_array) -> _Sweeper:
+    def _sparse_sweeper(self, weights: Floats, words: Sparse) -> _Sweeper:
         x, anchor, y = self.problem.x, self.problem.anchor, self.problem.y
         dense, counted = np.split(self._columns, [np.searchsorted(self._columns, x.dense.shape[1])])
-        parts = [sparse.csc_array(x.dense[:, dense] - anchor[dense]), words[:, counted - x.dense.shape[1]]]
-        columns, means = sparse.hstack(parts, format="csc"), np.append(np.zeros(len(dense)), anchor[counted])
+        parts = [scipy.sparse.csc_array(x.dense[:, dense] - anchor[dense]), words[:, counted - x.dense.shape[1]]]
+        columns, means = scipy.sparse.hstack(parts, format="csc"), np.append(np.zeros(len(dense)), anchor[counted])
         squares = columns.power(2).sum(axis=0) - len(y) * means**2
         residuals = y - columns @ weights + means @ weights
         arrays = plain(columns.indptr, np.int64), plain(columns.indices, np.int64), columns.data, means

@@ -6,7 +6,7 @@ Everything here keeps its relative accuracy for 10^15 rows and for tails far bel
 import math
 from itertools import count
 
-from scipy import special
+import scipy
 
 from algorithms.theory.search import greatest_real, least_real
 
@@ -21,7 +21,7 @@ def upper_bound(m: int, errors: int, ln_delta: float) -> float:
     """The p with P(Bin(m, p) ≤ errors) = δ, rounded up: the Clopper-Pearson bound on the true error."""
     # SciPy's answer serves only as a guess, and only where it is usually accurate.
     is_plain = errors < m <= _GUESSED_ROWS and _GUESSED_LN_DELTA < ln_delta < 0
-    guess = float(special.betainccinv(errors + 1, m - errors, math.exp(ln_delta))) if is_plain else 0.0
+    guess = float(scipy.special.betainccinv(errors + 1, m - errors, math.exp(ln_delta))) if is_plain else 0.0
     return least_real(lambda p: log_tail(m, errors, p) <= ln_delta, 1.0, guess)
 
 
@@ -58,7 +58,7 @@ def _log_tail(m: int, k: int, p: float, not_p: float) -> float:
         return m * (math.log1p(-p) if p < not_p else math.log(not_p))
     exponent = _deviance(k, m * p) + _deviance(m - k, m * not_p)
     if exponent < _FAR and min(k, m - k) > _FEW:
-        near = special.betaincc(k + 1, m - k, p) if p < not_p else special.betainc(m - k, k + 1, not_p)
+        near = scipy.special.betaincc(k + 1, m - k, p) if p < not_p else scipy.special.betainc(m - k, k + 1, not_p)
         return math.log(near)
     if k * not_p < (m - k) * p:
         return _log_peak(m, k) - exponent + math.log(_tail_over_mass(m, k, not_p / p))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from algorithms.errors import InputError, warn
 from algorithms.numerics.arrays import Floats
@@ -66,7 +66,7 @@ def classify_gaussians(
     if any(len(one.mean) != d for one in classes):
         raise InputError("bad_dimension", f"Every class's mean must have the same length as the first, {d}.")
     mixture = _Mixture(classes, normalized(priors, "priors"))
-    posterior = special.softmax(mixture.log_joint(np.zeros(d), _matrix(points, d)), axis=0).T
+    posterior = scipy.special.softmax(mixture.log_joint(np.zeros(d), _matrix(points, d)), axis=0).T
     if d == 1:
         return Optimum(mixture.risk_on_a_line(), posterior)
     if len(classes) == 2 and np.array_equal(classes[0].root, classes[1].root):
@@ -101,7 +101,7 @@ class _Mixture:
         if distance == 0:
             return min(p, q)
         shift = (math.log(p) - math.log(q)) / distance
-        return float(p * special.ndtr(-distance / 2 - shift) + q * special.ndtr(-distance / 2 + shift))
+        return float(p * scipy.special.ndtr(-distance / 2 - shift) + q * scipy.special.ndtr(-distance / 2 + shift))
 
     def risk_on_a_line(self) -> float:
         """Adds up each class's mass between the crossings of the densities, wherever another class wins."""
@@ -112,7 +112,7 @@ class _Mixture:
             middles = (edges[:-1] + edges[1:]) / 2
             lost = self.log_joint(one.mean, middles[:, None] * one.root).argmax(axis=0) != index
             # No piece straddles 0, so each can be measured in its own tail, where doubles are dense.
-            masses = np.abs(np.diff(special.ndtr(-np.abs(edges))))
+            masses = np.abs(np.diff(scipy.special.ndtr(-np.abs(edges))))
             risk += self.priors[index] * float(masses[lost].sum())
         return risk
 
@@ -135,7 +135,7 @@ class _Mixture:
         risk = variance = mistakes = 0.0
         for one, prior in zip(self.classes, self.priors, strict=True):
             log_joint = self.log_joint(one.mean, random.standard_normal((each, d)) @ one.root.T)
-            chances = 1 - special.softmax(log_joint, axis=0).max(axis=0)
+            chances = 1 - scipy.special.softmax(log_joint, axis=0).max(axis=0)
             risk += prior * chances.mean()
             variance += prior**2 * chances.var(ddof=1) / each
             mistakes += chances.sum()

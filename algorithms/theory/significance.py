@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from algorithms.theory.binomial import log_tail
 
@@ -27,7 +27,7 @@ def corrected_interval(scores: ArrayLike, test_train_ratio: float, confidence: f
     if (summary := _mean_and_error(scores, test_train_ratio)) is None:
         return None
     mean, error = summary
-    reach = -float(special.stdtrit(np.size(scores) - 1, (1 - confidence) / 2)) * error
+    reach = -float(scipy.special.stdtrit(np.size(scores) - 1, (1 - confidence) / 2)) * error
     return (mean - reach, mean + reach) if math.isfinite(abs(mean) + reach) else None
 
 
@@ -36,7 +36,7 @@ def corrected_p_value(differences: ArrayLike, test_train_ratio: float) -> float 
     if (summary := _mean_and_error(differences, test_train_ratio)) is None:
         return None
     mean, error = summary
-    return 2 * float(special.stdtr(np.size(differences) - 1, -abs(mean) / error))
+    return 2 * float(scipy.special.stdtr(np.size(differences) - 1, -abs(mean) / error))
 
 
 def paired_p_value(differences: ArrayLike) -> float:

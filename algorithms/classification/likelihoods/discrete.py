@@ -1,11 +1,13 @@
 """Distributions that are learned by counting: Bernoulli, categorical and multinomial."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+import scipy
 
 from algorithms.classification.likelihoods.base import (
     Likelihood,
@@ -17,7 +19,7 @@ from algorithms.classification.likelihoods.base import (
 )
 from algorithms.errors import InputError, quote, warn
 from algorithms.matrix import Data, Layout, Matrix
-from algorithms.numerics.arrays import Array, Floats, Ints, plain, require, require_indexes, require_shape
+from algorithms.numerics.arrays import Array, Floats, Ints, Sparse, plain, require, require_indexes, require_shape
 from algorithms.numerics.threads import blocks, each
 from algorithms.schema import Json
 
@@ -31,10 +33,11 @@ def _log(probabilities: Floats) -> Floats:
     return logs
 
 
-def _class_sums(data: Data, weights: Floats, values: Array | csr_array, rows: slice = slice(None)) -> Floats:
+def _class_sums(data: Data, weights: Floats, values: Array | Sparse, rows: slice = slice(None)) -> Floats:
     """(classes, columns) weighted sums of `values`, which belong to those rows."""
     y = data.y[rows]
-    sums = csc_array((weights[rows], y, np.arange(len(y) + 1)), (len(data.layout.classes), len(y))) @ values
+    members = scipy.sparse.csc_array((weights[rows], y, np.arange(len(y) + 1)), (len(data.layout.classes), len(y)))
+    sums = members @ values
     return plain(sums if isinstance(sums, np.ndarray) else sums.toarray())
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Literal
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from algorithms.base import Progress, ignore_progress
 from algorithms.classification.trees.columns import (
@@ -92,7 +92,7 @@ def _advance(
 
 
 def _x_log_x(values: Array) -> Floats:
-    return np.asarray(xlogy(values, values) / np.log(2))
+    return np.asarray(scipy.special.xlogy(values, values) / np.log(2))
 
 
 @dataclass(frozen=True)

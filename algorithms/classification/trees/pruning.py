@@ -3,7 +3,7 @@
 import heapq
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from algorithms.classification.trees.forest import Forest
 from algorithms.numerics.arrays import Floats
@@ -48,5 +48,5 @@ def prune_pessimistically(tree: Forest, confidence: float) -> Forest:
     errors = tree.rows * (1 - tree.values.max(axis=1))
     # Most nodes are small and share their counts, and the quantile is slow.
     cases, inverse = np.unique(tree.rows + 1j * errors, return_inverse=True)
-    rates = betaincinv(cases.imag + 1, cases.real - cases.imag, 1 - confidence)
+    rates = scipy.special.betaincinv(cases.imag + 1, cases.real - cases.imag, 1 - confidence)
     return _cheapest_subtree(tree, tree.weights * rates[inverse])
