@@ -1,4 +1,8 @@
-"""uvicorn's HTTP, with each small answer sent in one piece."""
+"""uvicorn's HTTP, with small answers sent whole and together.
+
+uvicorn writes a head and its body apart, and a packet costs more than a small prediction's arithmetic. Under load,
+requests that arrived together are also quicker to work through when no call to the kernel comes between them.
+"""
 
 import asyncio
 from typing import Any, cast
@@ -9,7 +13,7 @@ _HELD_BYTES = 1 << 14
 
 
 class _Gathering:
-    """A transport that holds a small write until the next one, or until the event loop's next turn."""
+    """A transport that holds small writes until the event loop's next turn."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -21,15 +25,13 @@ class _Gathering:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if len(data) > _HELD_BYTES:
+        if len(self._held) + len(data) > _HELD_BYTES:
             self._flush()
             self._transport.write(data)
-        elif self._held:
-            self._held += data
-            self._flush()
-        else:
-            self._held = data
+            return
+        if not self._held:
             self._call_soon(self._flush)
+        self._held += data
 
     def _flush(self) -> None:
         if self._held:
@@ -43,7 +45,5 @@ class _Gathering:
 
 
 class Connection(HttpToolsProtocol):
-    """uvicorn writes a head and its body apart, and a packet costs more than a small prediction's arithmetic."""
-
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))

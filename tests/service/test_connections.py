@@ -41,6 +41,10 @@ def test_a_small_answer_leaves_in_one_write():
     assert len(packets([b"{}"])) == 1
 
 
+def test_a_stream_of_small_pieces_is_not_held_without_limit():
+    assert max(map(len, packets([bytes([number]) * 1000 for number in range(100)]))) <= 1 << 14
+
+
 def test_a_large_body_follows_its_head_without_being_copied():
     head, body = packets([large := b"x" * 100_000])
     assert head.startswith(b"HTTP/1.1 200")
@@ -50,5 +54,5 @@ def test_a_large_body_follows_its_head_without_being_copied():
 @pytest.mark.parametrize(
     "how", [{"ends": False}, {"request": b"GET / HTTP/1.0\r\n\r\n"}], ids=["stream stays open", "connection closes"]
 )
-def test_a_last_write_that_has_no_partner_is_not_held_back(how):
-    assert packets([b"a", b"b"], **how)[-1] == b"b"
+def test_what_is_held_still_arrives(how):
+    assert packets([b"a", b"b"], **how)[-1].endswith(b"ab")
