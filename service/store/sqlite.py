@@ -80,6 +80,8 @@ class Sqlite:
             with self.engine.connect() as connection:
                 connection.detach()  # so that no one else gets it with foreign keys off
                 run = connection.exec_driver_sql
+                # Takes effect only in a new file. Blobs are written twice as fast as in pages of the usual 4 KiB.
+                run("PRAGMA page_size = 16384")
                 run("PRAGMA journal_mode = WAL")
                 # Alembic alters a table by rebuilding it, which would cascade deletes to the rows that refer to it.
                 run("PRAGMA foreign_keys = OFF")

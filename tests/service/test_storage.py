@@ -81,17 +81,18 @@ def test_the_sweep_takes_what_was_deleted_once_its_grace_is_over_and_nothing_els
 
 @pytest.mark.sqlite_only
 def test_the_space_of_what_was_deleted_is_used_again(database):
-    def pages():
+    def size():
         with database.read() as session:
-            return session.connection().exec_driver_sql("PRAGMA page_count").scalar()
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return session.connection().exec_driver_sql(query).scalar()
 
-    empty, sizes = pages(), []
+    empty, sizes = size(), []
     for _ in range(3):
         change(database, blobs.unlink, stored(database))
         let_pass(database, GRACE + 1)
         sweep(database)
-        sizes.append(pages())
-    assert empty + 40 <= sizes[0] == sizes[2]
+        sizes.append(size())
+    assert empty + 40 * CHUNK <= sizes[0] == sizes[2]
 
 
 def test_the_sweep_takes_what_a_crash_left_half_written_or_unpublished(database):
