@@ -58,8 +58,12 @@ class Keys:
     sizes: tuple[int, ...]
 
     @cached_property
+    def cells(self) -> int:
+        return math.prod(self.sizes)
+
+    @cached_property
     def _strides(self) -> Ints | None:
-        if math.prod(self.sizes) >= 2**63:
+        if self.cells >= 2**63:
             return None
         return np.cumprod([1, *self.sizes[:0:-1]])[::-1].copy()
 
@@ -67,6 +71,14 @@ class Keys:
         if self._strides is None:
             return np.ascontiguousarray(bins, ">i4").view(f"V{4 * len(self.sizes)}")[:, 0]
         return np.asarray(np.einsum("ij,j->i", bins, self._strides))
+
+    def count(self, bins: Ints32) -> tuple[Array, Ints]:
+        """The distinct keys of these rows, ascending, and how many rows have each."""
+        keys = self.encode(bins)
+        if self.cells > len(keys):
+            return np.unique(keys, return_counts=True)
+        counts = np.bincount(keys)
+        return np.flatnonzero(counts), counts[counts > 0]
 
     def decode(self, keys: Array) -> Ints32:
         if self._strides is None:

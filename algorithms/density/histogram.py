@@ -39,10 +39,21 @@ class _Marginal:
     keys: Array
     logs: Floats
 
+    @cached_property
+    def _every_cell(self) -> Floats:
+        logs = np.full(self.coder.cells, -np.inf)
+        logs[self.keys] = self.logs
+        return logs
+
     def log_density(self, bins: Ints32) -> Floats:
         keys = self.coder.encode(bins)
-        nearest = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return np.where((self.keys[nearest] == keys) & (bins != OUTSIDE).all(axis=1), self.logs[nearest], -np.inf)
+        if self.coder.cells <= len(keys):  # a table of the whole grid then costs less than the searches
+            logs = self._every_cell.take(keys, mode="clip")
+        else:
+            nearest = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            logs = np.where(self.keys[nearest] == keys, self.logs[nearest], -np.inf)
+        logs[np.flatnonzero(bins == OUTSIDE) // bins.shape[1]] = -np.inf
+        return logs
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,15 @@ class HistogramModel(Fitted):
         return self._marginal(np.arange(self.cells.shape[1]))
 
     def output(self, x: Matrix) -> Floats:
-        bins = self.grid.locate(self.units.restore(x))
+        values, logs = self.units.restore(x), np.empty(len(x))
+
+        def look_up(block: slice) -> None:
+            logs[block] = self._look_up(self.grid.locate(values[block]))
+
+        map_blocks(look_up, len(values), max(1, _BLOCK_CELLS // values.shape[1]))
+        return logs
+
+    def _look_up(self, bins: Ints32) -> Floats:
         logs, present = self._joint.log_density(bins), bins != ABSENT
         if not present.all():
             rows = np.flatnonzero(~present.all(axis=1))
@@ -220,7 +239,7 @@ class Histogram(Algorithm):
         coder = Keys(grid.sizes)
 
         def count(block: slice) -> tuple[Array, Ints]:
-            return np.unique(coder.encode(grid.locate(x[block])), return_counts=True)
+            return coder.count(grid.locate(x[block]))
 
         parts = map_blocks(count, len(x), max(1, _BLOCK_CELLS // len(names)))
         keys, counts = add_up(*(np.concatenate(part) for part in zip(*parts, strict=True)))

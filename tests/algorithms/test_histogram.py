@@ -78,6 +78,15 @@ def test_gaps_raise_no_spike_and_are_summed_out_of_a_prediction():
     assert found == pytest.approx([0.5 / 10, 0.75 / 2, 0.5 / 5, 1, 0, 0])
 
 
+def test_many_rows_at_once_get_what_a_few_get_inside_outside_and_with_gaps():
+    rng = np.random.default_rng(0)
+    trained = train(Histogram(bins=[9, 7]), rng.normal(size=(300, 2)))
+    x = np.where(rng.random((400, 2)) < 0.1, np.nan, rng.normal(0, 2, (400, 2)))
+    few = np.concatenate([trained.predict(x[start : start + 4]) for start in range(0, len(x), 4)])
+    assert 50 < np.isinf(few).sum() < 350
+    np.testing.assert_array_equal(trained.predict(x), few)
+
+
 def test_a_grid_too_large_to_number_stores_only_its_occupied_cells():
     rng = np.random.default_rng(0)
     x = rng.integers(0, 300, (50, 40))[rng.integers(0, 50, 60)]
