@@ -18,9 +18,9 @@ _EPOCHS = {"epochs": 2, "early_stopping": False}
 
 # Name, settings, table, the smaller size, and how the method's time and memory grow.
 _CASES: list[tuple[str, dict[str, object], Callable[[int], Table], int, str]] = [
-    ("linear_regression", {}, _NUMBERS, 100_000, "n; 1"),
-    ("ridge", {}, _NUMBERS, 100_000, "n; 1"),
-    ("lasso", {"alpha": 0.01}, _NUMBERS, 100_000, "n; 1"),
+    ("linear_regression", {}, _NUMBERS, 100_000, "n; n"),
+    ("ridge", {}, _NUMBERS, 100_000, "n; n"),
+    ("lasso", {"alpha": 0.01}, _NUMBERS, 100_000, "n; n"),
     ("logistic_regression", {}, _CLASSES, 100_000, "n; n"),
     ("gaussian_bayes", {}, _CLASSES, 100_000, "n; n"),
     ("naive_bayes", {}, _CLASSES, 100_000, "n; n"),
@@ -34,9 +34,9 @@ _CASES: list[tuple[str, dict[str, object], Callable[[int], Table], int, str]] = 
     ("mlp", _EPOCHS, _CLASSES, 20_000, "n; n"),
     ("cnn", {**_EPOCHS, "epochs": 1}, tables.images, 2000, "n; n"),
     ("distribution", {}, _BLOBS, 100_000, "n; n"),
-    ("histogram", {"bins": 64}, partial(_BLOBS, features=2), 1_000_000, "n; 1"),
+    ("histogram", {"bins": 64}, partial(_BLOBS, features=2), 1_000_000, "n; n"),
     ("kde", {}, _BLOBS, 20_000, "n; n"),
-    ("pca", {}, _BLOBS, 100_000, "n; 1"),
+    ("pca", {}, _BLOBS, 100_000, "n; n"),
     ("kmeans", {}, _BLOBS, 100_000, "n; n"),
     ("gaussian_mixture", {"n_components": 8, "max_iter": 20, "tol": 0}, _BLOBS, 50_000, "n; n"),
     ("agglomerative", {"linkage": "single"}, _BLOBS, 3000, "n²; n"),

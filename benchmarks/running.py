@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from algorithms.numerics.arrays import Ints
 from benchmarks.tables import Table
 
 KEY = "benchmark-" + "k" * 22
@@ -102,21 +104,27 @@ def fresh_service(**settings: object) -> Iterator[Service]:
 
 
 def peak_memory(service: Service, request: Callable[[], object]) -> tuple[float, int]:
-    """A request's seconds, and the most that the server and its children grew by meanwhile, mapped files included."""
+    """A request's seconds, and the most that the server and its children grew by meanwhile.
+
+    Mapped files are included, but once: the processes that map a table share its pages.
+    """
     server = psutil.Process(service.pid)
 
-    def resident() -> dict[int, int]:
+    def resident() -> dict[int, Ints]:
+        """Each process's own bytes, and those of the files that it maps."""
         sizes = {}
         for one in server, *server.children(recursive=True):
             with suppress(psutil.Error):
-                sizes[one.pid] = one.memory_info().rss
+                memory = one.memory_info()
+                sizes[one.pid] = np.array([memory.rss - memory.shared, memory.shared])
         return sizes
 
     before, peak, started = resident(), 0, time.perf_counter()
     # A new child starts out sharing the pages of the process that forked it.
-    at_birth = max(size for pid, size in before.items() if pid in {child.pid for child in server.children()})
+    at_birth = max((before[child.pid] for child in server.children() if child.pid in before), key=np.sum)
     with ThreadPoolExecutor(1) as thread:
         answered = thread.submit(lambda: (request(), time.perf_counter())[1])
         while not wait([answered], timeout=0.05).done:
-            peak = max(peak, sum(max(0, size - before.get(pid, at_birth)) for pid, size in resident().items()))
+            own, mapped = np.maximum(0, [size - before.get(pid, at_birth) for pid, size in resident().items()]).T
+            peak = max(peak, int(own.sum() + mapped.max()))
         return answered.result() - started, peak
