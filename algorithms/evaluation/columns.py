@@ -9,7 +9,7 @@ from algorithms.errors import InputError, listing, quote, suggestion, warn
 from algorithms.evaluation.recipe import Recipe
 from algorithms.evaluation.scoring import classes_in, truth_of
 from algorithms.features.frame import Frame
-from algorithms.features.screening import constant_columns, is_identifier
+from algorithms.features.screening import constant_columns, identifier_columns
 from algorithms.matrix import Target, spell
 from algorithms.schema import Label, Task
 
@@ -165,12 +165,12 @@ def choose_features(frame: Frame, recipe: Recipe, needs: Sequence[Needs]) -> lis
         message = f"Every feature is constant ({listing(names)}), so there is nothing to learn from."
         raise InputError("no_features", message, ["features"])
     if recipe.features is not None or recipe.preset == "textbook" or len(constant) == len(names):
-        if recipe.targets and (kept := [name for name in names if is_identifier(frame, name)]):
+        if recipe.targets and (kept := identifier_columns(frame, names)):
             warn("identifier_feature", f"{listing(kept)}: identifiers, which say nothing about new rows.")
         return names
     if not any(one.keep_constant for one in needs):
         names = _leave_out(names, constant, "constant_column", "the same in every row.")
-    identifiers = [name for name in names if is_identifier(frame, name)]
+    identifiers = identifier_columns(frame, names)
     if len(identifiers) == len(names):
         warn("identifier_feature", f"{listing(names)}: identifiers, kept since there is no other feature.")
         return names

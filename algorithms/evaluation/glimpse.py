@@ -14,6 +14,8 @@ from algorithms.schema import Label
 _POINTS = 1000
 _CURVE_POINTS = 200
 _CURVES = 12
+# Of a class, and of the rest. More would move a curve by about a pixel.
+_CURVE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,18 @@ def _spaced(count: int, most: int) -> Ints:
 
 def _roc_points(is_positive: Bools, scores: Floats) -> Floats:
     """The origin and evenly spaced cuts. Rows are counted only at those, which takes no more than sorted scores."""
-    ranked, positives = np.sort(scores), np.sort(np.compress(is_positive, scores))
+
+    def ranked_scores(chosen: Bools) -> Floats:
+        rows = np.flatnonzero(chosen)
+        if len(rows) > _CURVE_ROWS:
+            rows = np.random.default_rng(0).choice(rows, _CURVE_ROWS, replace=False, shuffle=False)
+        return np.sort(np.fmax(scores[rows], -np.inf))  # NaN ranks last
+
+    sides = ranked_scores(~is_positive), ranked_scores(is_positive)
+    ranked = np.sort(np.concatenate(sides), kind="stable")  # which merges the two runs
     distinct = ranked[np.append(ranked[1:] != ranked[:-1], True)]
     cuts = distinct[-_spaced(len(distinct) + 1, _CURVE_POINTS)[1:]]
-    called, hits = (np.append(0, len(one) - np.searchsorted(one, cuts)) for one in (ranked, positives))
-    return np.column_stack([(called - hits) / (len(ranked) - len(positives)), hits / len(positives)])
+    return np.column_stack([np.append(0, len(side) - np.searchsorted(side, cuts)) / len(side) for side in sides])
 
 
 def of_outcome(outcome: Outcome) -> tuple[Series, ...]:
@@ -58,7 +67,7 @@ def of_outcome(outcome: Outcome) -> tuple[Series, ...]:
     def curve(index: int) -> Series | None:
         if (is_positive := outcome.truth == index).all() or not is_positive.any():
             return None
-        points = _roc_points(is_positive, np.fmax(ranking[:, index], -np.inf))
+        points = _roc_points(is_positive, ranking[:, index])
         return Series("false positive rate", "true positive rate", points, target.classes[index])
 
     return tuple(filter(None, each(curve, [target.positive] if len(target.classes) == 2 else commonest)))

@@ -164,7 +164,7 @@ class FinalFit:
         seconds = time.perf_counter() - started
         pipeline = replace(pipeline, threshold=self.threshold)
         columns = [*self.blueprint.columns, *self.blueprint.targets]
-        hashes = np.sort(row_hashes(train, columns))
+        hashes = row_hashes(train, columns)
         group = self.recipe.group
         groups = np.empty(0, np.int64) if group is None else np.unique(row_hashes(train, [group]))
         scored = train

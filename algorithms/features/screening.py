@@ -14,6 +14,9 @@ _IDENTIFIER_MAX_MEAN_LENGTH = 48
 _PROSE_MIN_MEAN_WORDS = 5
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ID_WORDS = frozenset({"id", "index", "idx", "key", "no", "nr", "num", "number", "row", "rownames", "unnamed"})
+# An unnamed first column is usually an exported index. In a file with no header, the others are data.
+_ID_NAMES = ("#", "c1")
+_ID_HINT = re.compile("|".join([*_ID_WORDS, *(f"^{name}$" for name in _ID_NAMES)]))
 
 
 def _first_rows(frame: Frame) -> Frame:
@@ -40,8 +43,13 @@ def is_constant(frame: Frame, name: str) -> bool:
 
 
 def _has_id_like_name(name: str) -> bool:
-    # An unnamed first column is usually an exported index. In a file with no header, the others are data.
-    return name in ("#", "c1") or not _ID_WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
+    return name in _ID_NAMES or not _ID_WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
+
+
+def identifier_columns(frame: Frame, names: Sequence[str]) -> list[str]:
+    """Those that are identifiers. One search of its name clears nearly every numeric column of a wide table."""
+    suspects = [name for name in names if frame.columns[name].type != "numeric" or _ID_HINT.search(name.lower())]
+    return [name for name in suspects if is_identifier(frame, name)]
 
 
 def is_identifier(frame: Frame, name: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session, defer
 
 from algorithms.errors import InputError, Notices, quote, suggestion, warn
@@ -34,7 +34,8 @@ def find(session: Session, reference: str) -> DatasetRecord:
     """By id, or the newest of a name."""
     column = DatasetRecord.id if is_dataset_id(reference) else DatasetRecord.name
     newest = select(DatasetRecord).where(column == reference).order_by(DatasetRecord.seq.desc()).limit(1)
-    record = session.scalar(newest.options(defer(DatasetRecord.document))) if is_name(reference) else None
+    brief = newest.options(defer(DatasetRecord.rules), defer(DatasetRecord.document))
+    record = session.scalar(brief) if is_name(reference) else None
     if record is None:
         names = session.scalars(select(DatasetRecord.name).distinct().limit(1000))
         raise NotFound("unknown_dataset", f"There is no dataset {quote(reference)}. {suggestion(reference, names)}")
@@ -67,13 +68,14 @@ class Handle:
     rules: list[ColumnRule]
 
     @classmethod
-    def of(cls, record: DatasetRecord) -> Self:
-        return cls(record.id, record.name, record.blob_id, record.content, _parse_rules(orjson.dumps(record.rules)))
+    def of(cls, session: Session, record: DatasetRecord) -> Self:
+        rules = session.scalars(select(cast(DatasetRecord.rules, Text)).where(DatasetRecord.id == record.id)).one()
+        return cls(record.id, record.name, record.blob_id, record.content, _parse_rules(rules))
 
     @classmethod
     def named_in(cls, workspace: Workspace, reference: str, *loc: str | int) -> Self:
         with workspace.resources.database.read() as session:
-            return cls.of(find_named_in(session, reference, *loc))
+            return cls.of(session, find_named_in(session, reference, *loc))
 
     def parse(self, column: str, value: Label) -> Label | None:
         return parse_value(next(rule for rule in self.rules if rule.name == column), value)

@@ -45,7 +45,7 @@ Reference = Annotated[
 
 def _handle(resources: Shared, dataset: Reference) -> Handle:
     with resources.database.read() as session:
-        return Handle.of(find(session, dataset))
+        return Handle.of(session, find(session, dataset))
 
 
 Stored = Annotated[Handle, Depends(_handle)]

@@ -79,11 +79,12 @@ def ingest(
     max_columns: int,
     folders: Folders,
 ) -> Digest:
-    with Notices() as notices:
+    with ThreadPoolExecutor(1) as beside, Notices() as notices:
+        sha256 = beside.submit(_sha256, upload)
         table, read_as = read_file(upload, options, max_bytes=max_bytes, max_columns=max_columns, like=like)
     digest = write_table(table, folders)
     warnings = notices + digest.description["warnings"]
-    digest.description.update(read_as=read_as.model_dump(mode="json"), sha256=_sha256(upload), warnings=warnings)
+    digest.description.update(read_as=read_as.model_dump(mode="json"), sha256=sha256.result(), warnings=warnings)
     return replace(digest, doubts=notices)
 
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import orjson
+from pydantic import TypeAdapter
+
 from algorithms.base import Capability
 from algorithms.evaluation.training import Findings
 from algorithms.numerics.arrays import Array, pack, require, unpack
@@ -25,6 +28,30 @@ class Reading:
     def reader(self) -> RowReader:
         return RowReader(self.inputs, [rule.name for rule in self.others])
 
+    def dumps(self) -> bytes:
+        return _READING.dump_json(self)
+
+
+_READING = TypeAdapter(Reading)
+
+
+def capabilities_of(pipeline: Pipeline, findings: Findings) -> frozenset[Capability]:
+    """What at least one of its targets offers."""
+    own = [pipeline.capabilities(index) for index in range(max(1, len(pipeline.layout.targets)))]
+    return frozenset[Capability]({"coverage"} if findings.evidence else ()).union(*own)
+
+
+def dump_bundle(pipeline: Pipeline, reading: bytes, findings: Findings, delta: float) -> bytes:
+    """The model file. `reading` comes already dumped, which spares a job parsing a wide table's rules."""
+    arrays: dict[str, Array] = {}
+    manifest = {
+        "pipeline": pipeline.pack(arrays),
+        "reading": orjson.Fragment(reading),
+        "findings": pack(Findings, findings, arrays),
+        "delta": delta,
+    }
+    return model_file.dumps(manifest, arrays)
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -35,19 +62,10 @@ class Bundle:
 
     @cached_property
     def capabilities(self) -> frozenset[Capability]:
-        """What at least one of its targets offers."""
-        own = [self.pipeline.capabilities(index) for index in range(max(1, len(self.pipeline.layout.targets)))]
-        return frozenset[Capability]({"coverage"} if self.findings.evidence else ()).union(*own)
+        return capabilities_of(self.pipeline, self.findings)
 
     def dumps(self) -> bytes:
-        arrays: dict[str, Array] = {}
-        manifest = {
-            "pipeline": self.pipeline.pack(arrays),
-            "reading": pack(Reading, self.reading, arrays),
-            "findings": pack(Findings, self.findings, arrays),
-            "delta": self.delta,
-        }
-        return model_file.dumps(manifest, arrays)
+        return dump_bundle(self.pipeline, self.reading.dumps(), self.findings, self.delta)
 
     @classmethod
     def loads(cls, data: bytes) -> Self:

@@ -4,7 +4,6 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from algorithms.base import Capability, Progress
@@ -18,11 +17,9 @@ from service.datasets.recipes import Planned
 from service.jobs.attempt import Commit, Task
 from service.ledger import Ledger, Usage
 from service.models import registry
-from service.models.bundle import Bundle, Reading
+from service.models.bundle import Reading, capabilities_of, dump_bundle
 from service.models.certificates import combine
 from service.store import blobs
-
-_READING = TypeAdapter(Reading)
 
 
 @dataclass(frozen=True)
@@ -46,15 +43,13 @@ class _FitAndPack:
 
     def __call__(self, progress: Progress) -> _Packed:
         trained = self.fit(progress)
-        pipeline, evidence = trained.pipeline, trained.findings.evidence
-        bundle = Bundle(pipeline, _READING.validate_json(self.reading), trained.findings, self.fit.recipe.delta)
-        targets = pipeline.layout.targets
+        pipeline, findings = trained.pipeline, trained.findings
         return _Packed(
-            bundle.dumps(),
-            targets,
-            bundle.capabilities,
+            dump_bundle(pipeline, self.reading, findings, self.fit.recipe.delta),
+            pipeline.layout.targets,
+            capabilities_of(pipeline, findings),
             trained.metrics,
-            evidence,
+            findings.evidence,
             trained.rows,
             trained.fit_seconds,
         )
@@ -108,7 +103,7 @@ def train(task: Task) -> Commit:
     plan, reading = planned.plan, _reading(planned)
     with Notices() as notices:
         cv, fit, stage = select(plan, task.run)
-        (packed,) = task.run([_FitAndPack(fit, _READING.dump_json(reading, exclude_defaults=True))], stage)
+        (packed,) = task.run([_FitAndPack(fit, reading.dumps())], stage)
     blob_id = blobs.write(task.workspace.resources.database, io.BytesIO(packed.file))
     usage = Usage.of(plan, planned.dataset.content)
     description = {
