@@ -1,6 +1,7 @@
 """Settles the part that each column plays: target, feature or neither."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -126,16 +127,23 @@ def rare_class(frame: Frame, target: Target) -> int | None:
     return int(counts.argmin()) if counts.min() < RARE_SHARE * len(frame) else None
 
 
-def positive_index(frame: Frame, target: Target, given: Label | None, parse: Parse) -> int:
-    if given is None:
-        rare = rare_class(frame, target)
-        return 1 if rare is None else rare
-    if len(target.classes) != 2:
+def with_positive_class(
+    frame: Frame, targets: tuple[Target, ...], given: Label | None, parse: Parse
+) -> tuple[Target, ...]:
+    """The first target's positive class is the one given, or else a rare one, or else the second."""
+    if given is not None and not (targets and len(targets[0].classes) == 2):
         raise InputError("not_binary", "positive_class needs a target of two classes.", ["positive_class"])
-    if (label := parse(target.name, given)) not in target.classes:
-        hint = suggestion(spell(given), map(spell, target.classes))
+    if not targets:
+        return ()
+    first = targets[0]
+    if given is None:
+        positive = rare_class(frame, first)
+    elif (label := parse(first.name, given)) in first.classes:
+        positive = first.classes.index(label)
+    else:
+        hint = suggestion(spell(given), map(spell, first.classes))
         raise InputError("unknown_class", f"There is no class {quote(given)}. {hint}", ["positive_class"])
-    return target.classes.index(label)
+    return replace(first, positive=1 if positive is None else positive), *targets[1:]
 
 
 def _leave_out(names: list[str], unwanted: list[str], code: str, reason: str) -> list[str]:

@@ -221,17 +221,6 @@ def _check_classes(training: Frame, recipe: Recipe, targets: Sequence[Target]) -
             raise InputError("one_class", f"{message} Choose another holdout or seed.", ["holdout"])
 
 
-def _with_positive_class(
-    frame: Frame, recipe: Recipe, targets: tuple[Target, ...], parse: columns.Parse
-) -> tuple[Target, ...]:
-    if targets:
-        positive = columns.positive_index(frame, targets[0], recipe.positive_class, parse)
-        return replace(targets[0], positive=positive), *targets[1:]
-    if recipe.positive_class is not None:
-        raise InputError("not_binary", "positive_class needs a target of two classes.", ["positive_class"])
-    return ()
-
-
 def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) -> Plan:
     """Deterministic. What the user should know of the choices made goes to `warn`."""
     table = tables.main()
@@ -249,7 +238,7 @@ def make_plan(recipe: Recipe, tables: Tables, purpose: Purpose, limits: Limits) 
     training = frame if split is None else frame.take(split.train(len(frame)))
     _check_classes(training, recipe, targets)
     # What is rare shapes the model, so the holdout's labels must have no say in it.
-    targets = _with_positive_class(training, recipe, targets, tables.parse)
+    targets = columns.with_positive_class(training, targets, recipe.positive_class, tables.parse)
     rare = bool(targets) and columns.rare_class(training, targets[0]) is not None
     metric = _choose_metric(recipe, task, named, rare)
     held = None if split is None else frame.rows[split.test]
