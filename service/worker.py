@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from algorithms import warmup
-from service.compute.pool import Budget, ChildDied, Stopped
+from service.compute.pool import Budget, Stopped
 from service.errors import Unavailable
 from service.jobs import queue
 from service.jobs.attempt import Handler
@@ -32,7 +32,7 @@ def _compile_kernels(resources: Resources, stop: threading.Event) -> None:
     except Stopped:
         pass
     except Exception as error:
-        unexpected = not isinstance(error, ChildDied)
+        unexpected = not isinstance(error, Unavailable)
         _log.warning("Kernels will be compiled as they are needed.", exc_info=unexpected)
 
 

@@ -1,6 +1,7 @@
 """Runs units in warm child processes, and kills those that overstay."""
 
 import multiprocessing
+import os
 import pickle
 import threading
 import time
@@ -96,7 +97,7 @@ class _Child:
             self._statistics = psutil.Process(self.process.pid)
         except (EOFError, ConnectionError, psutil.Error) as error:
             self.connection.close()
-            raise ChildDied("child_died", "A child process could not start.") from error
+            raise Unavailable("child_not_started", "A child process could not start. Try again.") from error
         self.memory_at_birth = self.memory()
 
     def memory(self) -> int:
@@ -129,6 +130,8 @@ class Pool:
     def __init__(self, cores: int, preload: Sequence[str]) -> None:
         """`preload` names the modules that children should be born with."""
         self.cores = cores
+        # Or children would import from the current folder first, where a `service` may be the user's own.
+        os.environ["PYTHONSAFEPATH"] = "1"
         self._context: ForkServerContext | SpawnContext = multiprocessing.get_context("spawn")
         if "forkserver" in multiprocessing.get_all_start_methods():
             self._context = multiprocessing.get_context("forkserver")
