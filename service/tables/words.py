@@ -18,6 +18,7 @@ _SENTENCE_WORDS = 6
 _SENTENCE_LETTERS = 60
 _SENTENCE_IDEOGRAPHS = 10
 _FIRST_KANA = "\u3040"
+_FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def is_prose(values: Sequence[Label | None], counts: Ints) -> bool:
@@ -39,7 +40,7 @@ def is_prose(values: Sequence[Label | None], counts: Ints) -> bool:
 
 
 def merge_cases(values: Sequence[Label | None], counts: Ints) -> dict[str, str]:
-    """The commonest spelling of each value that also comes in lower, upper or title case.
+    """The commonest spelling of each value that also comes in lower, upper or title case, or in full-width letters.
 
     Short or oddly cased values are left alone, since case tells apart Co and CO, or AaBb and aaBB.
     """
@@ -50,7 +51,7 @@ def merge_cases(values: Sequence[Label | None], counts: Ints) -> dict[str, str]:
         text = str(value or "")
         is_word = sum(map(str.isalpha, text)) > 2 or text.lower() == "no"
         if is_word and text in (text.lower(), text.upper(), text.title(), text.capitalize()):
-            spellings.setdefault(text.casefold(), Counter())[text] += count
+            spellings.setdefault(text.translate(_FULL_WIDTH_TO_ASCII).casefold(), Counter())[text] += count
     return {
         variant: group.most_common(1)[0][0] for group in spellings.values() for variant, _ in group.most_common()[1:]
     }

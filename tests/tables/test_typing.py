@@ -34,6 +34,7 @@ def column(*cells):
         (["Yes", "No", "None", "?"], "categorical", ["Yes", "No", "None", None], None),
         (["DE", "NA", "Na"], "categorical", ["DE", None, "Na"], "word_as_missing"),
         (["Male", "male", "Male", "Co", "CO"], "categorical", ["Male"] * 3 + ["Co", "CO"], "case_merged"),
+        (["Red", "Red", "\uff32\uff45\uff44", "m²", "m2"], "categorical", ["Red"] * 3 + ["m²", "m2"], "case_merged"),
         (["F", "F"], "categorical", ["F", "F"], None),
         (["", "NA"], "categorical", [None, None], None),
         (["T", "F", "NA"], "boolean", [True, False, None], None),
