@@ -100,6 +100,8 @@ def _anonymous(member):
 
 def main():
     path = Path(__file__).with_name(f"{__version__}.tar.xz")
+    if path.exists():
+        raise SystemExit(f"{path.name} exists, and a release's archive is never rewritten. Raise the version first.")
     with tempfile.TemporaryDirectory() as scratch, closing(Site(Path(scratch))) as site:
         (folder := site.folder / "archive").mkdir()
         _fill(site, folder)
