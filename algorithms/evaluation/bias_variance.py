@@ -14,8 +14,8 @@ from algorithms.evaluation.recipe import Folds, Settings
 from algorithms.evaluation.scoring import Outcome, truth_of
 from algorithms.evaluation.search import relay_notices
 from algorithms.evaluation.splits import Split, cut_folds, sorted_codes
-from algorithms.evaluation.trials import Trial, divide_stage, run_trials
-from algorithms.evaluation.units import Runner, Stage
+from algorithms.evaluation.trials import Trial, run_trials
+from algorithms.evaluation.units import Runner, Stage, divide_stage
 from algorithms.numerics.arrays import Array, Floats, Ints
 from algorithms.schema import Schema
 

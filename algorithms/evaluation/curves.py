@@ -13,8 +13,8 @@ from algorithms.evaluation.plan import Plan, class_indexes
 from algorithms.evaluation.recipe import Settings
 from algorithms.evaluation.search import cross_validate, mean_of, relay_notices
 from algorithms.evaluation.splits import Split, sorted_codes
-from algorithms.evaluation.trials import Trial, divide_stage, run_trials
-from algorithms.evaluation.units import Runner, Stage
+from algorithms.evaluation.trials import Trial, run_trials
+from algorithms.evaluation.units import Runner, Stage, divide_stage
 from algorithms.numerics.arrays import Ints
 from algorithms.schema import Schema
 

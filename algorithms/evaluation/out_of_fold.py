@@ -8,8 +8,8 @@ from algorithms.errors import InputError
 from algorithms.evaluation.plan import Plan
 from algorithms.evaluation.scoring import Outcome
 from algorithms.evaluation.search import CrossValidation, cross_validate
-from algorithms.evaluation.trials import divide_stage, run_trials
-from algorithms.evaluation.units import Runner, Stage
+from algorithms.evaluation.trials import run_trials
+from algorithms.evaluation.units import Runner, Stage, divide_stage
 from algorithms.numerics.arrays import Ints
 
 

@@ -14,8 +14,8 @@ from algorithms.evaluation.plan import Plan, class_indexes
 from algorithms.evaluation.recipe import Settings
 from algorithms.evaluation.scoring import Scores, classes_in
 from algorithms.evaluation.splits import Split, cut_folds, most_folds
-from algorithms.evaluation.trials import Trial, divide_stage, run_trials
-from algorithms.evaluation.units import Runner, Stage
+from algorithms.evaluation.trials import Trial, run_trials
+from algorithms.evaluation.units import Runner, Stage, divide_stage
 from algorithms.numerics.arrays import Floats
 from algorithms.schema import Schema
 from algorithms.theory.significance import corrected_interval, corrected_p_value, holm

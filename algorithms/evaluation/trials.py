@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -148,12 +147,6 @@ def _paths(algorithms: dict[int, Algorithm]) -> list[list[int]]:
         rest = index if algorithm.swept is None else algorithm.model_dump_json(exclude={algorithm.swept})
         paths.setdefault(rest, []).append(index)
     return list(paths.values())
-
-
-def divide_stage(stage: Stage, weights: Sequence[float]) -> list[Stage]:
-    """Consecutive parts of a stage, in proportion to the work that each stands for."""
-    marks = stage.start + (stage.stop - stage.start) * np.cumsum([0, *weights]) / sum(weights)
-    return [Stage(stage.name, start, stop) for start, stop in pairwise(marks.tolist())]
 
 
 def run_trials(

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol, TypeVar
+
+import numpy as np
 
 from algorithms.base import Progress, ignore_progress
 from algorithms.features.frame import Frame
@@ -22,6 +25,12 @@ class Stage:
     name: str
     start: float = 0.0
     stop: float = 1.0
+
+
+def divide_stage(stage: Stage, weights: Sequence[float]) -> list[Stage]:
+    """Consecutive parts of a stage, in proportion to the work that each stands for."""
+    marks = stage.start + (stage.stop - stage.start) * np.cumsum([0, *weights]) / sum(weights)
+    return [Stage(stage.name, start, stop) for start, stop in pairwise(marks.tolist())]
 
 
 class Runner(Protocol):

@@ -22,11 +22,9 @@ def pac_rank(n: int, coverage: float, delta: float) -> int | None:
     return least_integer(lambda rank: _is_safe(n, rank, coverage, delta), 1, n)
 
 
-def rows_needed(coverage: float, delta: float | None) -> int:
-    """The least n that has a `pac_rank` or, without a δ, a `marginal_rank`."""
+def rows_needed(coverage: float, delta: float) -> int:
+    """The least n that has a `pac_rank`."""
     miss = 1 - _as_written(coverage)
-    if delta is None:
-        return math.ceil(1 / miss) - 1
     # (1 − miss)^n ≤ exp(−n·miss), so this many are always enough.
     enough = math.ceil(-math.log(delta) / miss)
     return least_integer(lambda n: _is_safe(n, n, coverage, delta), 1, enough) or enough

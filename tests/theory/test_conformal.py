@@ -28,9 +28,8 @@ def test_the_pac_rank_is_the_least_that_rarely_undercovers(n, coverage, delta):
 def test_the_rows_needed_are_the_fewest_with_a_rank(coverage, delta):
     n = rows_needed(coverage, delta)
     assert (pac_rank(n, coverage, delta), pac_rank(n - 1, coverage, delta)) == (n, None)
-    n = rows_needed(coverage, None)
-    assert (marginal_rank(n, coverage), marginal_rank(n - 1, coverage)) == (n, None)
 
 
 def test_the_rows_needed_for_ninety_percent():
-    assert (rows_needed(0.9, 0.05), rows_needed(0.9, None)) == (29, 9)
+    assert rows_needed(0.9, 0.05) == 29
+    assert (marginal_rank(9, 0.9), marginal_rank(8, 0.9)) == (9, None)
