@@ -26,24 +26,29 @@ class _Gathering:
 
     def write(self, data: bytes) -> None:
         if len(self._held) + len(data) > _HELD_BYTES:
-            self._flush()
+            self.flush()
             self._transport.write(data)
             return
         if not self._held:
-            self._call_soon(self._flush)
+            self._call_soon(self.flush)
         self._held += data
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._held:
             data, self._held = self._held, b""
             if not self.is_closing():
                 self._transport.write(data)
 
     def close(self) -> None:
-        self._flush()
+        self.flush()
         self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
+        self._gathering = _Gathering(transport)
+        super().connection_made(cast(asyncio.Transport, self._gathering))
+
+    def eof_received(self) -> None:
+        """The transport closes itself next, and a caller that has only finished sending is still listening."""
+        self._gathering.flush()

@@ -8,7 +8,7 @@ from uvicorn.server import ServerState
 from service.web.connections import Connection
 
 
-def packets(pieces, request=b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", *, ends=True):
+def packets(pieces, request=b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", *, ends=True, half_closes=False):
     """The writes to a real socket, once an answer whose body comes in these pieces has all arrived."""
 
     async def app(scope, receive, send):
@@ -27,6 +27,8 @@ def packets(pieces, request=b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", *, ends=True):
         with near:
             near.setblocking(False)
             await loop.sock_sendall(near, request)
+            if half_closes:
+                near.shutdown(socket.SHUT_WR)
             received = b""
             while not received.endswith(b"\r\n\r\n" + b"".join(pieces)):
                 received += (more := await loop.sock_recv(near, 1 << 16))
@@ -56,3 +58,7 @@ def test_a_large_body_follows_its_head_without_being_copied():
 )
 def test_what_is_held_still_arrives(how):
     assert packets([b"a", b"b"], **how)[-1].endswith(b"ab")
+
+
+def test_a_caller_that_has_closed_its_own_side_is_answered():
+    assert packets([b"{}"], half_closes=True)[-1].endswith(b"{}")
