@@ -30,7 +30,8 @@ class SharedFolds:
             encoder, data = encode(first, frame)
         except InputError:
             return None  # each fold reports its own
-        if len(encoder.numbers.indicated) or any(category.may_pool for category in encoder.categories):
+        has_gaps = len(encoder.numbers.indicated) > 0  # which each fold fills with its own medians
+        if has_gaps or any(category.may_pool for category in encoder.categories):
             return None
         standardised = np.zeros(data.x.width, bool)
         if encoder.numbers.scale is not None:
@@ -40,4 +41,4 @@ class SharedFolds:
                 return None
             standardised[: numbers.shape[1]] = True
         downdate = first.algorithm.downdate([blueprint.algorithm for blueprint in path], data, standardised)
-        return downdate and cls(encoder, data, downdate)
+        return None if downdate is None else cls(encoder, data, downdate)

@@ -50,7 +50,7 @@ class Findings:
     commonest: tuple[Label | None, ...]
     """Each target's commonest training class, which is the baseline."""
     training_hashes: Ints
-    """Of the features and targets of each training row."""
+    """Of the features and targets of each training row, in no particular order."""
     training_groups: Ints
     """The distinct hashes of the `group` column in those rows; empty without one."""
     glimpses: tuple[tuple[glimpse.Series, ...], ...]
