@@ -18,8 +18,8 @@ from algorithms.pipeline import Blueprint, Pipeline
 from algorithms.schema import ColumnType, Task
 
 _CLASSES = ("red", "green", "blue")
-# Solvers change their method with the shape of a table, so there are three: (rows, numeric columns).
-_SMALL, _WIDE, _TALL = (60, 4), (24, 256), (4096, 2)
+# Solvers change their method with the shape of a table, so there are several: (rows, numeric columns).
+_SMALL, _WIDE, _TALL, _LARGE = (60, 4), (24, 256), (4096, 2), (2500, 8)
 _PREDICTED_ROWS = 60
 
 
@@ -53,7 +53,7 @@ def exercise_all() -> None:
         for task in algorithm.tasks:
             for settings in algorithm.variants(task):
                 _exercise(algorithm.model_validate(settings), task, *_SMALL)
-            for shape in (_WIDE, _TALL) if algorithm.remembers_rows else (_WIDE,):
+            for shape in (_WIDE, _TALL, _LARGE) if algorithm.remembers_rows else (_WIDE,):
                 _exercise(algorithm.model_validate({}), task, *shape)
 
 

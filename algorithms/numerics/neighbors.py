@@ -25,6 +25,7 @@ _QUERY_ROWS = 256
 _TILE_CELLS = 1 << 17
 _RUN = 128
 _FIRST_POINTS_A_NEIGHBOR, _MOST_FIRST_POINTS = 256, 8192
+_LANE_POINTS, _BISECTIONS = 16, 10
 _SMALL_CELLS = 1 << 15
 _TREE_FEATURES = 6
 _TREE_POINTS = 4096
@@ -69,6 +70,63 @@ def _sort_heaps(distances: Floats, indexes: Ints) -> None:
             _sink(distances, indexes, query, last, distance, index)
 
 
+@kernel(_nrt=False, forceinline=True)
+def _limit(distances: Floats, query: int, offsets: Floats, unit: float) -> np.float32:
+    """The largest of a `Screen`'s products whose point could still enter the query's heap."""
+    return np.float32(distances[query, 0] / unit**2 - offsets[query])
+
+
+@kernel(_nrt=False, forceinline=True)
+def _fold(products: Floats32, lows: Floats32) -> None:
+    """Deals the products into lanes, as cards are dealt, and fills `lows` with the least of each lane."""
+    lows[:] = np.inf
+    for start in range(0, len(products), len(lows)):
+        dealt = products[start : start + len(lows)]
+        for lane in range(len(dealt)):
+            lows[lane] = dealt[lane] if dealt[lane] < lows[lane] else lows[lane]
+
+
+@kernel(_nrt=False, forceinline=True)
+def _reached_by(lows: Floats32, count: int) -> np.float32:
+    """About the count-th least, by bisection: counting is vectorised, and a selection is not."""
+    low = high = lows[0]
+    for lane in range(len(lows)):
+        low, high = min(low, lows[lane]), max(high, lows[lane])
+    for _ in range(_BISECTIONS):
+        middle, reached = (low + high) * np.float32(0.5), np.int32(0)
+        for lane in range(len(lows)):
+            reached += np.int32(lows[lane] <= middle)
+        low, high = (low, middle) if reached >= count else (middle, high)
+    return np.float32(high)
+
+
+@kernel
+def _search_first_tile(
+    x: Floats, points: Floats, tile: Floats32, offsets: Floats, unit: float, distances: Floats, indexes: Ints
+) -> None:
+    """Offers the likeliest points first. In their own order, most would enter the heap only to be pushed out.
+
+    The first pass takes the products up to a cap that just fills the heap. The second, seldom needed, takes any
+    above the cap that can still enter, so the result does not depend on the cap.
+    """
+    count, width = distances.shape[1], tile.shape[1]
+    lows = np.empty(min(width, max(_RUN, 2 * count, width // _LANE_POINTS)), np.float32)
+    for query in range(len(x)):
+        products = tile[query]
+        _fold(products, lows)
+        cap = _reached_by(lows, count)
+        for capped in True, False:
+            limit = _limit(distances, query, offsets, unit)
+            if not capped and limit <= cap:
+                break
+            bar = cap if capped else limit
+            for lane in range(len(lows)):
+                if lows[lane] <= bar:
+                    for index in range(lane, width, len(lows)):
+                        if products[index] <= bar and (capped or not products[index] <= cap):
+                            _offer(distances, indexes, query, squared_distance(x, query, points, index), index)
+
+
 @kernel(_nrt=False)
 def _search_tile(
     x: Floats,
@@ -77,16 +135,12 @@ def _search_tile(
     tile: Floats32,
     offsets: Floats,
     unit: float,
-    caps: Floats32,
     distances: Floats,
     indexes: Ints,
 ) -> None:
-    """Offers those points from `first` on that a tile of a `Screen`'s products does not rule out.
-
-    It passes over products above the query's cap, and strikes out those that it has offered.
-    """
+    """Offers those points from `first` on that a tile of a `Screen`'s products does not rule out."""
     for query in range(len(x)):
-        limit = min(caps[query], np.float32(distances[query, 0] / unit**2 - offsets[query]))
+        limit = _limit(distances, query, offsets, unit)
         for start in range(0, tile.shape[1], _RUN):
             # Nearly every run holds no candidate, and this test for one compiles to vector instructions.
             run, promising = tile[query, start : start + _RUN], False
@@ -96,19 +150,9 @@ def _search_tile(
                 continue
             for at in range(len(run)):
                 if run[at] <= limit:
-                    index, run[at] = first + start + at, np.nan
+                    index = first + start + at
                     _offer(distances, indexes, query, squared_distance(x, query, points, index), index)
-                    limit = min(limit, np.float32(distances[query, 0] / unit**2 - offsets[query]))
-
-
-def _head_start(tile: Floats32, count: int) -> Floats32:
-    """For each query, a product that `count` points of the tile reach, and few more.
-
-    It is the count-th least of the minima of many lanes, so nearly all the work is a vectorised minimum.
-    """
-    lanes = max(_RUN, 2 * count)
-    lows = tile[:, : tile.shape[1] // lanes * lanes].reshape(len(tile), -1, lanes).min(axis=1, initial=np.inf)
-    return plain(np.partition(lows, count - 1)[:, count - 1], np.float32)
+                    limit = _limit(distances, query, offsets, unit)
 
 
 @kernel
@@ -231,15 +275,15 @@ class NeighborIndex:
         screen, points = self._screen, self._embedded[0]
         narrow, offsets = screen.queries(x, np.arange(len(x)))
         count, step = distances.shape[1], _TILE_CELLS // len(x)
-        # Taken in their own order, most early points would enter the heap only to be pushed out. So the first
-        # tile is wide, and its best points go first.
         first = min(len(points), max(step, min(_FIRST_POINTS_A_NEIGHBOR * count, _MOST_FIRST_POINTS)))
-        buffer, uncapped = np.empty(len(x) * first, np.float32), np.full(len(x), np.inf, np.float32)
+        buffer = np.empty(len(x) * first, np.float32)
         for start, stop in pairwise([0, *range(first, len(points), step), len(points)]):
             tile = buffer[: len(x) * (stop - start)].reshape(len(x), -1)
             np.matmul(narrow, screen.points[start:stop].T, out=tile)
-            for caps in [uncapped] if start else [_head_start(tile, count), uncapped]:
-                _search_tile(x, points, start, tile, offsets, screen.unit, caps, distances, indexes)
+            if start:
+                _search_tile(x, points, start, tile, offsets, screen.unit, distances, indexes)
+            else:
+                _search_first_tile(x, points, tile, offsets, screen.unit, distances, indexes)
 
     def _descend(self, x: Floats, distances: Floats, indexes: Ints) -> None:
         """The tree orders ties as it likes, so a row is settled only once it has looked past its last."""
