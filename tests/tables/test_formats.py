@@ -181,7 +181,7 @@ def test_a_sheet_is_chosen_or_named(read, refusal):
         (zipped({"a.csv": CSV, "b.csv": CSV}), "'a.csv', 'b.csv'"),
         (b"\xfd7zXZ\0\0", "xz"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",  # an archive holds the time of its making
 )
 def test_a_refusal_names_its_cause(refusal, content, cause):
     assert cause in refusal(content)
