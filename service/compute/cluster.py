@@ -124,7 +124,7 @@ class _Batch:
                 complained = True
                 await asyncio.sleep(_RETRY_SECONDS)
             finally:
-                await client.close()
+                await _close(client)
 
     async def _feed(self, client: Client) -> None:
         """Submits no more units than the cluster has threads, so that jobs take turns rather than queue."""
@@ -204,3 +204,12 @@ class _Batch:
 def _check_connected(client: Client) -> None:
     if client.status != "running":
         raise ConnectionError("The scheduler closed the connection.")
+
+
+async def _close(client: Client) -> None:
+    """Finishes even if the batch is stopped meanwhile, because a close that is cut short leaves connections open."""
+    closing = asyncio.ensure_future(client.close())
+    try:
+        await asyncio.shield(closing)
+    finally:
+        await closing

@@ -1,5 +1,6 @@
 """What is particular to Dask: tables that travel, and machines that come and go."""
 
+import asyncio
 import logging
 import os
 import signal
@@ -11,13 +12,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from distributed import Client
 
 from algorithms.errors import InputError
 from algorithms.features.frame import Frame
 from service.compute import remote
 from service.compute.cluster import Cluster
 from service.compute.frame_files import FrameFiles, write_frame
-from service.compute.pool import Stopped
+from service.compute.pool import WATCH_SECONDS, Stopped
 from service.errors import Unavailable
 from tests.compute import units
 from tests.compute.units import holders, is_alive
@@ -104,6 +106,27 @@ def test_a_dask_worker_of_another_release_is_refused(budget, monkeypatch):
     monkeypatch.setattr("service.compute.cluster.Parcel", partial(remote.Parcel, release="99.0"))
     with pytest.raises(Unavailable, match=r"not 99\.0"):
         Cluster(DASK_SCHEDULER, 1 << 30).run([units.process_id], budget)
+
+
+@needs_dask
+def test_a_stop_that_comes_while_the_client_closes_lets_it_finish(budget, monkeypatch):
+    statuses = []
+
+    class SlowToClose(Client):
+        async def close_slowly(self):
+            budget.stop.set()
+            await asyncio.sleep(10 * WATCH_SECONDS)
+            await super().close()
+            statuses.append(self.status)
+
+        def close(self):
+            # Dask calls this again from `__del__`, and awaits nothing there.
+            return super().close() if self.status == "closed" else self.close_slowly()
+
+    monkeypatch.setattr("service.compute.cluster.Client", SlowToClose)
+    with pytest.raises(Stopped):
+        Cluster(DASK_SCHEDULER, 1 << 30).run([units.process_id], budget)
+    assert statuses == ["closed"]
 
 
 def test_waiting_for_a_scheduler_is_free_and_can_be_stopped(own, budget):
