@@ -134,6 +134,7 @@ def _read_regular(text: Text) -> list[Any] | None:
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(text.content)[start:]),
+            # With threads, a whole upload needs more memory and is not measurably quicker.
             pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.character,
