@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from algorithms.errors import quote, suggestion
 from algorithms.matrix import Data, FeatureSpace, Matrix
 from algorithms.numerics.arrays import Array, Bools, Floats, Ints, Tagged
+from algorithms.numerics.softmax import softmax
 from algorithms.schema import ColumnType, ImageShape, Label, Schema, Task
 from algorithms.theory.hypotheses import Domain, Hypotheses
 
@@ -135,8 +136,7 @@ class Fitted(Tagged):
 
         A classifier that does not offer them is still asked, as the starting point of a calibration.
         """
-        shifted = np.exp(output - output.max(axis=1, keepdims=True))
-        return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
+        return softmax(output)
 
     def explain(self, x: Matrix, predictions: Array, space: FeatureSpace) -> Sequence[Explanation]:
         """An exact account of each row's prediction (a class index or a value), tagged by `kind`."""
@@ -167,8 +167,8 @@ class Fitted(Tagged):
 
 
 Downdate = Callable[[Ints, Matrix], list[tuple[Fitted, Array]] | None]
-"""Takes the positions of rows to leave out, and `x`. Gives what `sweep` would on the other rows, or None if it
-cannot do so accurately, as when a feature is constant there."""
+"""Takes the positions of rows to leave out, and `x`, which begins with those rows. Gives what `sweep` would on the
+other rows, or None if it cannot do so accurately, as when a feature is constant there."""
 
 
 class Algorithm(Schema, ABC):

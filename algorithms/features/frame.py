@@ -80,6 +80,9 @@ class Frame:
 
     def numeric(self, names: Sequence[str]) -> Floats:
         """A new (rows, names) matrix of those number columns, which the caller may overwrite."""
+        if len(names) == 1:
+            column = self.numbers[:, self.columns[names[0]].slot]
+            return (column.copy() if self.selection is None else column[self.selection]).reshape(-1, 1)
         slots = np.array([self.columns[name].slot for name in names], np.intp)
         if self.selection is None and self.numbers.size <= _BLOCK_CELLS:
             return self.numbers.take(slots, axis=1)

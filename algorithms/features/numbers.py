@@ -16,6 +16,7 @@ from algorithms.features.frame import Frame
 from algorithms.features.steps import ColumnStep, EncoderParameters
 from algorithms.matrix import Feature
 from algorithms.numerics.arrays import Floats, Ints, require, require_indexes, require_shape
+from algorithms.numerics.columns import sorted_columns
 from algorithms.numerics.threads import map_blocks
 
 MAX_POLYNOMIAL_TERMS = 20_000
@@ -74,15 +75,8 @@ def _medians(values: Floats, incomplete: list[int], weights: Floats | None) -> F
         for position in incomplete:
             taken[position] = slice(None)
         return np.array([_weighted_median(values[rows, at], weights[rows]) for at, rows in enumerate(taken)])
-    sample = values[spaced]
-
-    def middle(block: slice) -> Floats:
-        # NumPy's vectorised sort of contiguous numbers beats the selection in its median.
-        ordered = sample[:, block].T.copy()
-        ordered.sort()
-        return (ordered[:, (len(sample) - 1) // 2] + ordered[:, len(sample) // 2]) / 2
-
-    medians = np.concatenate([[], *map_blocks(middle, values.shape[1], _block_rows(sample.T))])
+    ordered = sorted_columns(values[spaced])
+    medians = (ordered[:, (ordered.shape[1] - 1) // 2] + ordered[:, ordered.shape[1] // 2]) / 2
     for position in incomplete:
         present = values[~np.isnan(values[:, position]), position]
         medians[position] = np.median(present) if len(present) else 0.0
@@ -225,7 +219,7 @@ class NumberEncoder(ColumnStep):
         return values.copy() if values is frame.numbers else values, incomplete
 
     def _expand(self, frame: Frame, values: Floats, incomplete: list[int]) -> Floats:
-        if len(self.features) == len(self.columns):
+        if not (self.date_parts or self._terms or len(self.indicated)):
             self._fill_gaps(values, incomplete)
             return values
         expanded = np.empty((len(values), len(self.features)))

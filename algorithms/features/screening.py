@@ -8,7 +8,10 @@ import numpy as np
 
 from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 from algorithms.numerics.arrays import Bools, Floats
+from algorithms.numerics.columns import sorted_columns
+from algorithms.numerics.threads import blocks
 
+_BLOCK_CELLS = 1 << 18
 # In a shorter table, distinct values are as likely to be chance as to be keys.
 _IDENTIFIER_MIN_ROWS = 6
 _IDENTIFIER_MAX_MEAN_LENGTH = 48
@@ -28,21 +31,29 @@ def _first_rows(frame: Frame) -> Frame:
 
 
 def constant_columns(frame: Frame, names: Sequence[str]) -> list[str]:
-    """Those that are constant, without a separate look at each column of a wide table."""
+    """Those in which every row has the same value. Being missing counts as a value."""
     numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
-    first = _first_rows(frame).numeric(numeric)
-    varying = set(compress(numeric, np.any((first < first[:1]) | (first > first[:1]), axis=0)))
-    return [name for name in names if name not in varying and is_constant(frame, name)]
+    labelled = [name for name in names if frame.columns[name].type not in NUMBER_TYPES]
+    first_row = frame.take(np.arange(min(len(frame), 1)))
+    # Most columns vary in their first rows, so that few are left to read whole.
+    for rows in _first_rows(frame), frame:
+        labelled = [name for name in labelled if np.all(rows.labels(name).codes == first_row.labels(name).codes)]
+        numeric = list(compress(numeric, _equal_throughout(rows, numeric, first_row.numeric(numeric))))
+    constant = {*numeric, *labelled}
+    return [name for name in names if name in constant]
 
 
 def is_constant(frame: Frame, name: str) -> bool:
-    """Whether every row has the same value. Being missing counts as a value."""
-    for rows in (_first_rows(frame), frame):
-        held_as_numbers = frame.columns[name].type in NUMBER_TYPES
-        values = rows.numeric([name])[:, 0] if held_as_numbers else rows.labels(name).codes
-        if not np.array_equal(values, np.broadcast_to(values[:1], values.shape), equal_nan=True):
-            return False
-    return True
+    """Whether one column is among the `constant_columns`."""
+    return bool(constant_columns(frame, [name]))
+
+
+def _equal_throughout(frame: Frame, names: Sequence[str], row: Floats) -> Bools:
+    is_equal = np.ones(len(names), bool)
+    for block in blocks(len(frame) if names else 0, 1 + _BLOCK_CELLS // max(1, len(names))):
+        values = frame.take(np.arange(block.start, block.stop)).numeric(names)
+        is_equal &= np.all((values == row) | (np.isnan(values) & np.isnan(row)), axis=0)
+    return is_equal
 
 
 def _has_id_like_name(name: str) -> bool:
@@ -99,7 +110,7 @@ def _distinct_integers(frame: Frame, names: Sequence[str]) -> dict[str, Floats]:
         return np.asarray(np.all(ordered == np.rint(ordered), axis=0) & np.all(ordered[1:] > ordered[:-1], axis=0))
 
     numeric = [name for name in names if frame.columns[name].type == "numeric"]
-    suspects = compress(numeric, are_distinct_integers(np.sort(_first_rows(frame).numeric(numeric), axis=0)))
+    suspects = compress(numeric, are_distinct_integers(sorted_columns(_first_rows(frame).numeric(numeric)).T))
     columns = ((name, np.sort(frame.numeric([name])[:, 0])) for name in suspects)
     return {name: values for name, values in columns if are_distinct_integers(values)}
 

@@ -51,12 +51,13 @@ def _category_bits(category: CategoryEncoder, frame: Frame) -> int:
 
 
 def _domain(encoder: Encoder, x: Matrix, frame: Frame, classes: int) -> Domain:
-    features, numbers = encoder.stages[0], len(encoder.steps_of(NumberEncoder)[0].features)
+    features, numbers = encoder.stages[0], encoder.steps_of(NumberEncoder)[0]
+    unfilled = len(numbers.features) if numbers.fill is None else 0
     spellings = {step.column: _category_bits(step, frame) for step in encoder.steps_of(CategoryEncoder)}
     return Domain(
         tuple(len(feature.levels) for feature in features),
         tuple(spellings.get(feature.column, 0) for feature in features),
-        int(np.isnan(x.dense[:, :numbers].sum(axis=0)).sum()),
+        int(np.isnan(x.dense[:, :unfilled].sum(axis=0)).sum()),
         bool(encoder.matrix_steps),
         classes,
     )

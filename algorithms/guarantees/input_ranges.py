@@ -1,10 +1,10 @@
 """What the training rows' inputs were like, to tell when rows to predict are plainly of another kind."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import scipy.special
@@ -14,11 +14,15 @@ from algorithms.features.categories import CategoryEncoder
 from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 from algorithms.features.numbers import NumberEncoder
 from algorithms.numerics.arrays import Array, Floats, Ints, require, require_shape
+from algorithms.numerics.columns import sorted_columns
 from algorithms.numerics.draws import draw
-from algorithms.numerics.threads import blocks
+from algorithms.numerics.threads import map_blocks
 from algorithms.pipeline import Pipeline
 
-_BLOCK_CELLS = 1 << 16
+T = TypeVar("T")
+
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 18, 64
+_SMALL_CELLS = 1 << 16
 _FEW_COLUMNS = 16
 _TAIL_ROWS, _TAIL_CELLS, _TAIL_VALUES = (256, 4096), 1 << 18, 20
 _UNKNOWN_TAIL = 0.5
@@ -28,42 +32,53 @@ _LEAST_STRETCH = 2.0
 _RARE_VALUE, _RARE_GAPS = 0.003, 1e-4
 
 
-def _in_blocks(frame: Frame, cells: Array) -> Iterator[Array]:
-    """The frame's rows of its `numbers` or its `codes`, some at a time."""
-    for block in blocks(len(frame), 1 + _BLOCK_CELLS // max(1, cells.shape[1])):
+def _map_rows(function: Callable[[Array], T], frame: Frame, cells: Array) -> list[T]:
+    """Applies a function to the frame's rows of its `numbers` or its `codes`, some at a time."""
+
+    def apply(block: slice) -> T:
         part = cells[block if frame.selection is None else frame.selection[block]]
         # NumPy reduces short rows one at a time, which is many times slower.
-        yield np.asfortranarray(part) if cells.shape[1] < _FEW_COLUMNS else part
+        return function(np.asfortranarray(part) if cells.shape[1] < _FEW_COLUMNS else part)
+
+    return map_blocks(apply, len(frame), max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // max(1, cells.shape[1])))
 
 
 def _slots(frame: Frame, names: tuple[str, ...]) -> list[int]:
     return [frame.columns[name].slot for name in names]
 
 
-def _extremes(frame: Frame, numbers: tuple[str, ...]) -> tuple[Floats, Floats]:
-    """Each column's least and greatest value, or NaN if it has none."""
-    lows = highs = np.full(frame.numbers.shape[1], np.nan)
-    for part in _in_blocks(frame, frame.numbers):
-        lows, highs = np.fmin(lows, np.fmin.reduce(part)), np.fmax(highs, np.fmax.reduce(part))
-    slots = _slots(frame, numbers)
-    return lows[slots], highs[slots]
+def _summarise_rows(part: Floats) -> Floats:
+    lows, highs = part.min(axis=0), part.max(axis=0)
+    if np.isnan(lows).any():
+        return np.array([np.fmin.reduce(part), np.fmax.reduce(part), np.isnan(part).sum(axis=0)])
+    return np.array([lows, highs, np.zeros_like(lows)])
 
 
-def _count_gaps(frame: Frame, numbers: tuple[str, ...], labels: tuple[str, ...]) -> Ints:
-    in_numbers, in_codes = np.zeros(frame.numbers.shape[1], np.int64), np.zeros(frame.codes.shape[1], np.int64)
-    for part in _in_blocks(frame, frame.numbers):
-        if (is_gap := np.isnan(part)).any():
-            in_numbers += is_gap.sum(axis=0)
-    for part in _in_blocks(frame, frame.codes):
-        in_codes += (part == MISSING).sum(axis=0)
-    return np.concatenate([in_numbers[_slots(frame, numbers)], in_codes[_slots(frame, labels)]])
+def _summarise(frame: Frame, numbers: tuple[str, ...]) -> tuple[Floats, Floats, Ints]:
+    """Each number column's least and greatest value, or NaN if it has none, and its gaps."""
+    lows, highs, gaps = np.stack(_map_rows(_summarise_rows, frame, frame.numbers), axis=1)[:, :, _slots(frame, numbers)]
+    return np.fmin.reduce(lows), np.fmax.reduce(highs), gaps.sum(axis=0).astype(np.int64)
+
+
+def _gaps_in_numbers(frame: Frame, numbers: tuple[str, ...]) -> Ints:
+    counts = _map_rows(lambda part: np.isnan(part).sum(axis=0), frame, frame.numbers)
+    return sum(counts, np.zeros(frame.numbers.shape[1], np.int64))[_slots(frame, numbers)]
+
+
+def _gaps_in_labels(frame: Frame, labels: tuple[str, ...]) -> Ints:
+    counts = _map_rows(lambda part: (part == MISSING).sum(axis=0), frame, frame.codes) if labels else []
+    return sum(counts, np.zeros(frame.codes.shape[1], np.int64))[_slots(frame, labels)]
 
 
 def _tail_indexes(values: Floats) -> Floats:
     """Hill's estimate for each column, from the values farthest from its middle: near 0 for a light tail."""
-    ordered = np.sort(values, axis=0)
-    medians = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(ordered.shape[1])]
-    farthest = np.sort(np.nan_to_num(np.abs(ordered - medians)), axis=0)[-_TAIL_VALUES - 1 :]
+    ordered, kept = sorted_columns(values), _TAIL_VALUES + 1
+    present = len(values) - np.isnan(ordered).sum(axis=1, keepdims=True)
+    medians = np.take_along_axis(ordered, present // 2, axis=1)
+    # The farthest values are among the first few and the last few that are present.
+    ends = np.arange(min(2 * kept, len(values)))
+    places = ends + (ends >= kept) * np.maximum(present - 2 * kept, 0)
+    farthest = np.sort(np.nan_to_num(np.abs(np.take_along_axis(ordered, places, axis=1) - medians)))[:, -kept:].T
     logs = np.log(np.where(farthest > 0, farthest, np.nan))
     # Counting one more value, of a heavy tail, gives room to a column that is nearly constant.
     return np.asarray((1 + np.nansum(logs - np.fmin.reduce(logs), axis=0)) / np.maximum((farthest > 0).sum(axis=0), 1))
@@ -90,12 +105,12 @@ class InputRanges:
         """Those of a model's training rows."""
         numbers = tuple(name for name in columns if train.columns[name].type in NUMBER_TYPES)
         labels = tuple(name for name in columns if train.columns[name].type not in NUMBER_TYPES)
-        lows, highs = _extremes(train, numbers)
+        lows, highs, gaps = _summarise(train, numbers)
         is_watched = (lows < highs) & np.array([train.columns[name].type == "numeric" for name in numbers], bool)
         sample = draw(len(train), int(np.clip(_TAIL_CELLS // max(1, len(numbers)), *_TAIL_ROWS)), 0)
         tails = _tail_indexes(train.take(np.sort(sample)).numeric(numbers))
         middles, spans = np.nan_to_num((lows + highs) / 2), np.where(is_watched, highs - lows, np.inf)
-        return cls(len(train), numbers, labels, middles, spans, tails, _count_gaps(train, numbers, labels))
+        return cls(len(train), numbers, labels, middles, spans, tails, np.append(gaps, _gaps_in_labels(train, labels)))
 
     @classmethod
     def assumed(cls, pipeline: Pipeline, rows: int) -> Self:
@@ -139,11 +154,11 @@ class InputRanges:
 
     def far_values(self, frame: Frame) -> str | None:
         """A sentence that names the columns with values far outside the training rows', if there are any."""
-        if frame.numbers.size <= _BLOCK_CELLS:  # one comparison clears the usual small request
+        if frame.numbers.size <= _SMALL_CELLS:  # one comparison clears the usual small request
             distances = abs(frame.numeric_to_read(self.numbers) - self.middles)
             if not np.count_nonzero(distances > self._least_reach):
                 return None
-        lows, highs = _extremes(frame, self.numbers)
+        lows, highs, _ = _summarise(frame, self.numbers)
         far = np.flatnonzero(np.maximum(highs - self.middles, self.middles - lows) > self._reach(len(frame)))
         if not len(far):
             return None
@@ -156,7 +171,7 @@ class InputRanges:
 
     def unusual_gaps(self, frame: Frame) -> str | None:
         """A sentence that names the columns that these rows lack though training never did, or far less often."""
-        gaps = _count_gaps(frame, self.numbers, self.labels)
+        gaps = np.append(_gaps_in_numbers(frame, self.numbers), _gaps_in_labels(frame, self.labels))
         if not gaps.any():
             return None
         # At equal rates, each gap in either table falls in this one by its share of the rows.

@@ -16,6 +16,7 @@ from algorithms.features.hashing import row_hashes
 from algorithms.features.screening import telling_columns
 from algorithms.guarantees.copies import count_copies, occurrences
 from algorithms.numerics.arrays import Floats, Ints, require, require_shape
+from algorithms.numerics.columns import sorted_columns
 
 CHECKSUMS = 2**53
 """How many there are. JSON holds each exactly."""
@@ -46,8 +47,8 @@ def checksum(*hashes: Ints) -> int:
 def _most_varied(frame: Frame, names: Sequence[str]) -> list[str]:
     probe = frame.take(np.arange(min(len(frame), _PROBED_ROWS)))
     numeric = [name for name in names if frame.columns[name].type in NUMBER_TYPES]
-    ordered = np.sort(probe.numeric(numeric), axis=0)
-    values = dict(zip(numeric, 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0), strict=True))
+    ordered = sorted_columns(probe.numeric(numeric))
+    values = dict(zip(numeric, (1 + np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)).tolist(), strict=True))
     values |= {name: len(np.unique(probe.labels(name).codes)) for name in names if name not in values}
     return sorted(names, key=values.__getitem__, reverse=True)[:_MAX_COLUMNS]
 
@@ -59,11 +60,11 @@ def _spread(values: Floats) -> float:
     return max(float(halves[-1 - tenth] - halves[tenth]), 1e-200) if len(halves) > 1 else 1.0
 
 
-def _cell_hashes(frame: Frame, widths: Mapping[str, float]) -> Ints:
+def _cell_hashes(values: Floats, widths: Mapping[str, float]) -> Ints:
     with np.errstate(over="ignore"):
-        cells = np.floor(frame.numeric(list(widths)) / list(widths.values()) + _OFFSET)
+        cells = np.floor(values / list(widths.values()) + _OFFSET)
     if not widths:
-        return np.zeros(len(frame), np.int64)
+        return np.zeros(len(values), np.int64)
     return row_hashes(Frame.of({name: ("numeric", cells[:, at]) for at, name in enumerate(widths)}), list(widths))
 
 
@@ -94,13 +95,15 @@ class RowSketch:
         sample = train.take(rng.choice(len(train), min(len(train), _MAX_ROWS), replace=False))
         chosen = _most_varied(sample, columns)
         labels = tuple(name for name in chosen if train.columns[name].type not in NUMBER_TYPES)
-        spreads = {name: _spread(sample.numeric([name])[:, 0]) for name in chosen if name not in labels}
+        numbers = [name for name in chosen if name not in labels]
+        values = sample.numeric(numbers)
+        spreads = dict(zip(numbers, map(_spread, values.T), strict=True))
         of_labels = row_hashes(sample, labels)
         # Only its share of the copies can match a sample, and they must still stand out from chance.
         tolerated = count_twins(row_hashes(sample, chosen)) + _CHANCE_MATCHES * len(sample) ** 2 / len(train)
         for fineness in _FINENESS.tolist():
             widths = {name: fineness * spread for name, spread in spreads.items()}
-            if count_twins(coarse := of_labels + _cell_hashes(sample, widths)) <= tolerated:
+            if count_twins(coarse := of_labels + _cell_hashes(values, widths)) <= tolerated:
                 break
         copies = count_copies(train, columns)
         across = count_copies(train, columns, sampling.group) if copies and sampling.group else copies
@@ -108,7 +111,7 @@ class RowSketch:
 
     def hashes_of(self, frame: Frame) -> Ints:
         """The coarse hashes of any rows that have the model's inputs and targets."""
-        return row_hashes(frame, self.labels) + _cell_hashes(frame, self.widths)
+        return row_hashes(frame, self.labels) + _cell_hashes(frame.numeric(list(self.widths)), self.widths)
 
     def check(self, numbers: set[str], labels: set[str]) -> None:
         """Raises `ValueError` unless it fits a model with these number columns and other columns."""

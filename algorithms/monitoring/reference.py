@@ -1,6 +1,6 @@
 """What a model's inputs and predictions looked like in training, as counts of simple events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -45,14 +45,17 @@ def _lengths(labels: Labels) -> Floats:
     return np.array([*(len(str(level)) for level in labels.levels), np.nan])[labels.codes]
 
 
-def values_of(frame: Frame, name: str) -> Values:
-    """An input column as drift sees it: a text counts by its length, and an image by its brightness."""
-    kind = frame.columns[name].type
-    if kind == "numeric":
-        return frame.numeric([name])[:, 0]
-    if kind == "image":
-        return brightness(frame.labels(name))
-    return _lengths(frame.labels(name)) if kind == "text" else frame.labels(name)
+def values_of(frame: Frame, names: Sequence[str]) -> Iterator[Values]:
+    """Input columns as drift sees them: a text counts by its length, and an image by its brightness."""
+    kinds = [frame.columns[name].type for name in names]
+    numbers = iter(frame.numeric([name for name, kind in zip(names, kinds, strict=True) if kind == "numeric"]).T)
+    for name, kind in zip(names, kinds, strict=True):
+        if kind == "numeric":
+            yield next(numbers).copy()
+        elif kind == "image":
+            yield brightness(frame.labels(name))
+        else:
+            yield _lengths(frame.labels(name)) if kind == "text" else frame.labels(name)
 
 
 def predicted_values(target: Target, values: Array) -> Values:
@@ -82,10 +85,10 @@ class ColumnReference:
             sizes = np.bincount(defining.codes + 1, minlength=1)[1:]
             ranked = sorted(np.flatnonzero(sizes).tolist(), key=lambda code: (-sizes[code], str(defining.levels[code])))
             levels = tuple(defining.levels[code] for code in ranked[:_OTHER])
-        elif len(distinct := np.unique(present := defining[np.isfinite(defining)])) <= _OTHER:
+        elif len(distinct := np.unique(present := np.sort(defining[np.isfinite(defining)]))) <= _OTHER:
             levels = tuple(distinct.tolist())  # the quantiles of a rare flag would all be the same
         else:
-            cuts = tuple(np.quantile(present, _QUANTILES, method="lower").tolist())
+            cuts = tuple(present[(np.multiply(_QUANTILES, len(present) - 1)).astype(np.int64)].tolist())
         empty = cls(name, measure, cuts, levels, ())
         return replace(empty, counts=tuple(np.bincount(empty.bins(counted), minlength=BINS).tolist()))
 
@@ -98,7 +101,7 @@ class ColumnReference:
             places[used] = [known.find(values.levels[code], _OTHER) for code in used.tolist()]
             return places[values.codes]
         edges = np.array(self.cuts or self.levels, np.float64)
-        bins = np.searchsorted(edges, values)
+        bins = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)  # among so few edges, quicker than a search
         if not self.cuts:
             bins[np.append(edges, np.nan)[bins] != values] = _OTHER
         bins[np.isnan(values)] = _MISSING
@@ -162,10 +165,8 @@ class DriftReference:
         names = [name for name in inputs if train.columns[name].type != "datetime"]  # dates always move on
         names = names[:: max(1, -(-len(names) // MAX_COLUMNS))]
         defining, counted = _sample(train, min(_COUNTED_ROWS, _COUNTED_CELLS // max(1, len(names))), seed)
-        columns = []
-        for name in names:
-            measure = _MEASURES.get(train.columns[name].type, "value")
-            columns.append(ColumnReference.of(name, measure, values_of(defining, name), values_of(counted, name)))
+        measures = [_MEASURES.get(train.columns[name].type, "value") for name in names]
+        columns = list(map(ColumnReference.of, names, measures, values_of(defining, names), values_of(counted, names)))
         if tested and tested[0].space.targets:
             pipeline, test = tested
             # A model answers its training rows differently, so its predictions are counted on the holdout.
@@ -179,9 +180,9 @@ class DriftReference:
     def bins(self, frame: Frame, predictions: dict[str, Values]) -> Array:
         """(rows, columns): each cell's bin. `predictions` are by target."""
         bins = np.empty((len(frame), len(self.columns)), np.uint8)
+        inputs = values_of(frame, [column.name for column in self.columns if column.measure != "prediction"])
         for place, column in enumerate(self.columns):
-            is_predicted = column.measure == "prediction"
-            bins[:, place] = column.bins(predictions[column.name] if is_predicted else values_of(frame, column.name))
+            bins[:, place] = column.bins(predictions[column.name] if column.measure == "prediction" else next(inputs))
         return bins
 
     def check(self, pipeline: Pipeline, inputs: Sequence[str]) -> None:

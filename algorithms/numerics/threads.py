@@ -4,12 +4,11 @@ Results must not depend on the number of cores. So BLAS runs on one thread, work
 whose size never depends on the pool's, and results are combined in block order.
 """
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Generic, TypeVar
 
@@ -22,7 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _threads = 1
-_local = threading.local()
+_is_inside_loop = ContextVar("is_inside_loop", default=False)
 
 
 @cache
@@ -37,43 +36,54 @@ def use_threads(count: int) -> None:
     _blas().limit(limits=1)
 
 
-def _mark_as_pooled() -> None:
-    _local.pooled = True
-
-
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="numerics", initializer=_mark_as_pooled)
+    return ThreadPoolExecutor(size, thread_name_prefix="numerics")
 
 
 class _Loop(Generic[T, R]):
-    """One call of `each`. An item is queued only when the one before it starts, so callers take turns at the pool."""
+    """One call of `each`. The caller takes items too, so it never idles while a thread of the pool wakes up."""
 
     def __init__(self, function: Callable[[T], R], items: Sequence[T]) -> None:
-        self._function, self._items, self._pool = function, items, _pool(_threads)
-        self._futures: deque[Future[tuple[R, list[Notice]]]] = deque()
-        self._queueing = threading.Lock()
-        self._is_abandoned = False
-        self._queue(0)
+        self._function, self._context, self._pool = function, copy_context(), _pool(_threads - 1)
+        self._futures: deque[Future[tuple[R, list[Notice]]]] = deque(Future() for _ in items)
+        self._waiting = deque(zip(items, self._futures, strict=True))
+        for _ in range(min(_threads, len(items)) - 1):
+            self._pool.submit(self._help)
 
-    def _queue(self, index: int) -> None:
-        with self._queueing:  # or the item could start, and queue the next, before its own future is in line
-            self._futures.append(self._pool.submit(copy_context().run, self._run, index))
+    def _help(self) -> None:
+        # After each item it goes to the back of the pool's queue, so that callers take turns at the pool.
+        if self._run_next() and self._waiting:
+            self._pool.submit(self._help)
 
-    def _run(self, index: int) -> tuple[R, list[Notice]]:
-        if index + 1 < len(self._items) and not self._is_abandoned:
-            self._queue(index + 1)
+    def _run_next(self) -> bool:
+        """Runs the first item that no thread has taken, and says whether there was one."""
+        try:
+            item, future = self._waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            future.set_result(self._context.copy().run(self._run, item))
+        except BaseException as error:
+            self._waiting.clear()
+            future.set_exception(error)
+        return True
+
+    def _run(self, item: T) -> tuple[R, list[Notice]]:
+        _is_inside_loop.set(True)
         with Notices() as notices:
-            return self._function(self._items[index]), notices
+            return self._function(item), notices
 
     def results(self) -> Iterator[R]:
         try:
-            for _ in self._items:
+            while self._futures:
+                while not self._futures[0].done() and self._run_next():
+                    pass
                 result, notices = self._futures.popleft().result()
                 warn_again(notices)
                 yield result
         finally:
-            self._is_abandoned = True
+            self._waiting.clear()
 
 
 def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -81,7 +91,7 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
     It runs in the caller's context, and its results and warnings come in the order of the items.
     """
-    if _threads == 1 or len(items) < 2 or getattr(_local, "pooled", False):
+    if _threads == 1 or len(items) < 2 or _is_inside_loop.get():
         return map(function, items)
     return _Loop(function, items).results()
 

@@ -69,7 +69,7 @@ def _number_groups(frame: Frame, grouping: Grouping | None) -> Ints | None:
     """
     if grouping is not None:
         codes = frame.labels(grouping).codes if isinstance(grouping, str) else group_numbers(frame, grouping)
-    elif np.diff(codes := frame.rows).all():  # a bootstrap sample has a row's copies side by side
+    elif (codes := frame.selection) is None or np.diff(codes).all():  # a bootstrap sample has copies side by side
         return None
     return by_first_appearance(codes)
 

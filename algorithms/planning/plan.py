@@ -57,7 +57,8 @@ class Plan:
 
     def frame(self) -> Frame:
         """The training rows."""
-        return self.source().take(self.train.numbers())
+        table = self.source()
+        return table if self.train.count == len(table) else table.take(self.train.numbers())
 
     @cached_property
     def _features(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from algorithms.features.grouping import by_first_appearance
 from algorithms.matrix import Matrix, Target
 from algorithms.numerics.arrays import Floats, Ints, require, require_shape
 from algorithms.numerics.draws import draw
+from algorithms.numerics.threads import map_blocks
 from algorithms.pipeline import Pipeline
 from algorithms.reasons.rows import Rows
 
@@ -21,6 +22,7 @@ _CANDIDATES_A_ROW = 64
 _BALANCING_PASSES = 3
 _BALANCED_CATEGORIES = 8
 _MOMENT_ROWS, _MOMENT_CELLS = (64, 20_000), 1 << 20
+_BLOCK_CELLS, _MIN_BLOCK_COLUMNS = 1 << 16, 8
 
 
 def background_size(columns: Sequence[str]) -> int:
@@ -96,11 +98,17 @@ class Moments:
         """Those of the weighted rows, or of a sample if they are many. A gap counts as 0."""
         most = int(np.clip(_MOMENT_CELLS // max(1, x.dense.shape[1]), *_MOMENT_ROWS))
         if len(x) > most:
-            x, weights = Matrix(x.dense, x.words)[np.sort(_weighted_draw(weights, most, seed))], np.ones(most)
-        dense, shares = np.where(np.isnan(x.dense), 0.0, x.dense), weights / weights.sum()
+            x, weights = x[np.sort(_weighted_draw(weights, most, seed))], np.ones(most)
+        shares = weights / weights.sum()
+
+        def measure(columns: slice) -> Floats:
+            values = np.where(np.isnan(x.dense[:, columns]), 0.0, x.dense[:, columns])
+            values -= (means := shares @ values)
+            return np.array([means, shares @ np.square(values, out=values)])
+
         with np.errstate(over="ignore", invalid="ignore"):
-            means = shares @ dense
-            variances = shares @ (dense - means) ** 2
+            parts = map_blocks(measure, x.dense.shape[1], max(_MIN_BLOCK_COLUMNS, _BLOCK_CELLS // len(x)))
+        means, variances = np.hstack([np.empty((2, 0)), *parts])
         if x.words is not None:
             counts, squares = shares @ x.words, shares @ x.words.power(2)
             means, variances = np.append(means, counts), np.append(variances, np.maximum(squares - counts**2, 0))

@@ -18,7 +18,7 @@ from algorithms.features.frame import Frame
 from algorithms.features.images import image_columns, image_shape
 from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.numerics.draws import draw
-from algorithms.numerics.threads import blocks
+from algorithms.numerics.threads import blocks, each
 from algorithms.pipeline import Pipeline, Prediction
 from algorithms.reasons.explainer import quietly
 from algorithms.reasons.rows import Rows
@@ -95,19 +95,24 @@ class ImportanceSample:
         shifts = np.append(0, np.repeat(np.arange(1, shuffles + 1), len(columns)))
         losses, done = np.empty((len(truths), len(rows) * len(changed))), 0
         size = min(_BLOCK_CELLS // _cells_a_row(pipeline, columns) + 1, _BLOCK_ROWS)
-        for block in blocks(losses.shape[1], size if seconds == math.inf else min(size, _TIMED_BLOCK_ROWS)):
+        parts = blocks(losses.shape[1], size if seconds == math.inf else min(size, _TIMED_BLOCK_ROWS))
+
+        def predict(block: slice) -> int:
             own, change = np.divmod(np.arange(block.start, block.stop), len(changed))
             donated = changed[change, None] == np.arange(len(rows.columns))
-            try:
-                x = pipeline.encoder.transform(rows.mix(own, (own + shifts[change]) % len(rows), donated))
-            except InputError:  # a product of values from two rows can be too large to compute with
-                return None
+            x = pipeline.encoder.transform(rows.mix(own, (own + shifts[change]) % len(rows), donated))
             for index, truth in enumerate(truths):
                 prediction = pipeline.predict(x, pipeline.capabilities(index) & {"probabilities"}, index)
                 losses[index, block] = _losses(prediction, truth[own])
-            done = block.stop // len(changed)
-            if time.monotonic() > deadline:
-                break
+            return int(block.stop) // len(changed)
+
+        try:
+            for finished in each(predict, parts):
+                done = finished
+                if time.monotonic() > deadline:
+                    break
+        except InputError:  # a product of values from two rows can be too large to compute with
+            return None
         if done < 2:
             return None
         losses = losses.reshape(len(truths), len(rows), -1)[:, :done]

@@ -73,8 +73,9 @@ class LinearModel(Fitted):
 
 def with_outputs(models: list[LinearModel], x: Matrix) -> list[tuple[Fitted, Array]]:
     """Each model and its output, from one pass over the rows."""
-    products = x.dot(np.column_stack([model.weights for model in models]))
-    return [(model, product + model.intercept) for model, product in zip(models, products.T, strict=True)]
+    outputs = x.dot(np.column_stack([model.weights for model in models])).T.copy()
+    outputs += [[model.intercept] for model in models]
+    return list(zip(models, outputs, strict=True))
 
 
 @dataclass(frozen=True)

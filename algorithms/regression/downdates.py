@@ -8,7 +8,7 @@ import numpy as np
 from algorithms.base import Fitted
 from algorithms.matrix import Matrix
 from algorithms.numerics.arrays import Array, Bools, Floats, Ints
-from algorithms.numerics.gram import Cholesky, column_means, gram
+from algorithms.numerics.gram import Cholesky, column_means
 from algorithms.regression.centred import Centred, LinearModel, with_outputs
 from algorithms.regression.least_squares import MAX_CONDITION
 
@@ -26,10 +26,10 @@ class RidgeDowndate:
 
     def __call__(self, left_out: Ints, x: Matrix) -> list[tuple[Fitted, Array]] | None:
         whole, rows = self.whole, len(self.whole.y) - len(left_out)
-        part = replace(whole, x=whole.x[left_out], y=whole.y[left_out])
+        part = replace(whole, x=x[: len(left_out)], y=whole.y[left_out])
         # Deviations from a mean sum to zero, so the rows that stay make up for those that go.
         shift = np.append(column_means(part.x.dense) - whole.anchor, part.y.mean()) * (-len(left_out) / rows)
-        scatter = self.products - gram(part.block, len(left_out), len(shift)) - rows * np.outer(shift, shift)
+        scatter = self.products - part.gram - rows * np.outer(shift, shift)
         if not (scatter.diagonal() > 0).all():
             return None
         # The subtraction loses digits where the left-out rows held most of a column's spread.

@@ -35,6 +35,9 @@ LOSSES: frozenset[Metric] = frozenset(
 )
 """The metrics for which lower is better."""
 
+OF_SCORES: frozenset[Metric] = frozenset({"log_loss", "roc_auc", "average_precision", "brier_score"})
+"""The metrics that need a classifier's scores or probabilities, besides the classes that it predicts."""
+
 _RANGES: dict[Metric, tuple[float, float]] = {
     "brier_score": (0.0, 2.0),
     "r2": (-math.inf, 1.0),

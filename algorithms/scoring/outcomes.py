@@ -57,6 +57,11 @@ class Outcome:
         wrong = self.truth != self.predicted if self.target.classes else (self.truth - self.predicted) ** 2
         return np.asarray(wrong, np.float64)
 
+    def score(self, metric: metrics.Metric) -> float:
+        """One metric, which spares the sorting that only some need."""
+        needed = self if metric in metrics.OF_SCORES else replace(self, scores=None, probabilities=None)
+        return needed.measure().values[metric]
+
     def measure(self) -> Scores:
         """Every metric that applies."""
         classes = self.target.classes

@@ -159,7 +159,7 @@ def of_outcome(outcome: Outcome) -> tuple[Series, ...]:
         points = np.column_stack([bins.expected, bins.observed]) / bins.rows[:, None]
         return Series(RELIABILITY, "observed frequency", points, target.classes[index], bins.rows.astype(np.float64))
 
-    return *curves.values(), *map(reliability, curves)
+    return *curves.values(), *each(reliability, list(curves))
 
 
 def of_rows(x: Matrix, output: Array, space: FeatureSpace) -> tuple[Series, ...]:

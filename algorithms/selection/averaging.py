@@ -15,7 +15,7 @@ from algorithms.pipeline import Prediction
 from algorithms.pipeline.target_transform import InverseTransform, TargetTransform, transformed
 from algorithms.planning.candidates import ResolvedCandidate
 from algorithms.planning.plan import Plan
-from algorithms.scoring.outcomes import Outcome, Scores
+from algorithms.scoring.outcomes import Outcome
 from algorithms.selection.tally import Tally, badness, mean_of
 from algorithms.selection.trials import Trial
 
@@ -121,16 +121,15 @@ def average(plan: Plan, tallies: Mapping[int, Tally], best: Tally) -> Average | 
             break
 
     tally, losses = Tally.like(_mix(plan, by_fold[0], np.ones(len(indexes))).measure()), np.empty(len(rows))
-    unmeasured = Scores(best.first.task, {recipe.metric: math.nan})
     for run, others in _runs(plan):
         own, tested = stack[np.flatnonzero(np.isin(folds, others))].best_weights(most), np.isin(folds, run)
         losses[tested] = stack[np.flatnonzero(tested)].losses(own / own.sum())
         for fold in run.tolist():
             outcome = _mix(plan, by_fold[fold], own)
-            tally.add(Trial(outcome.measure(), unmeasured, outcome), recipe.metric, "outcomes", best.rows[fold])
+            tally.add(Trial(outcome.measure(), math.nan, outcome), "outcomes", best.rows[fold])
 
     # Where only a sample of the rows was kept, the best candidate is scored on that sample too.
-    to_beat = mean_of(outcome.measure().values[recipe.metric] for outcome in best.outcomes)
+    to_beat = mean_of(outcome.score(recipe.metric) for outcome in best.outcomes)
     bar = min(badness(score, recipe.metric) for score in (to_beat, mean_of(best.test[recipe.metric])))
     rival = min((stack.losses(alone) for alone in np.eye(len(indexes))), key=lambda own: float(row_weights @ own))
     units = rows if plan.grouping is None else group_numbers(frame, plan.grouping)[places]

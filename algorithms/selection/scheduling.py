@@ -55,7 +55,7 @@ class SearchUnit:
         results: dict[int, Tally | InputError] = {}
         for done in range(0, count, step):
             some = list(islice(splits, step))
-            batch = TrialBatch(self.source, rows, some, self.path, self.target, self.keep != "scores")
+            batch = TrialBatch(self.source, rows, some, self.path, self.target, self.metric, self.keep != "scores")
             advance = partial(_report_part, progress, done / count, len(some) / count)
             for number, split, trials in zip(self.numbers[done:], some, batch(advance), strict=False):
                 kept = self._kept(number, len(split.test))
@@ -68,9 +68,7 @@ class SearchUnit:
                     if isinstance(trial, InputError):
                         results[index] = trial
                     else:
-                        tally.add(
-                            _thinned(trial, kept) if self.keep == "sample" else trial, self.metric, self.keep, tested
-                        )
+                        tally.add(_thinned(trial, kept) if self.keep == "sample" else trial, self.keep, tested)
         return list(results.values())
 
     def _kept(self, number: int, tested: int) -> Ints:

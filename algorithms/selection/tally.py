@@ -59,11 +59,11 @@ class Tally:
         """An empty tally of the metrics that these scores have."""
         return cls(Scores(scores.task, {}, None, scores.classes), {metric: array("d") for metric in scores.values})
 
-    def add(self, trial: Trial, metric: Metric, keep: Keep, rows: Ints) -> None:
+    def add(self, trial: Trial, keep: Keep, rows: Ints) -> None:
         """Counts the next split, whose test rows are `rows`."""
         for name, scores in self.test.items():
             scores.append(trial.test.values.get(name, math.nan))
-        self.train.append(trial.train.values[metric])
+        self.train.append(trial.train)
         self._note(trial.notices, None if keep == "predictions" else trial.test.confusion)
         if trial.outcome is not None and keep == "predictions":
             self.predictions.append(trial.outcome.predicted.copy())  # a view would hold the training sample's too

@@ -14,6 +14,7 @@ from algorithms.numerics.arrays import Array, Ints
 from algorithms.numerics.threads import each
 from algorithms.pipeline import Pipeline, PipelineSpec, Prediction, capabilities
 from algorithms.planning.splits import Split
+from algorithms.scoring.metrics import Metric
 from algorithms.scoring.outcomes import Outcome, Scores, classes_in, line_up, truth_of, unsupervised_scores
 from algorithms.selection.shared_folds import SharedFolds
 from algorithms.units import Source
@@ -29,7 +30,8 @@ class Trial:
     """One candidate on one split."""
 
     test: Scores
-    train: Scores
+    train: float
+    """The search's metric, on a sample of the training rows."""
     outcome: Outcome | None = None
     """For the test rows, if it was asked for."""
     notices: Sequence[Notice] = field(default_factory=list)
@@ -44,6 +46,7 @@ class TrialBatch:
     splits: Sequence[Split]
     path: Sequence[PipelineSpec]
     target: Target | None
+    metric: Metric
     keep_outcomes: bool
 
     def __call__(self, progress: Progress) -> list[list[Trial | InputError]]:
@@ -113,13 +116,13 @@ class TrialBatch:
         if self.target is None or truth is None:
             parts = slice(tested), slice(tested, None)
             test, train = (unsupervised_scores(pipeline, x[part], output[part]) for part in parts)
-            return Trial(test, train)
+            return Trial(test, train.values[self.metric])
         prediction = pipeline.interpret(x, output, pipeline.capabilities() - {"explain"})
         return self._divide(line_up(prediction, pipeline.targets[0].classes, self.target, truth), tested)
 
     def _divide(self, outcome: Outcome, tested: int) -> Trial:
         test = outcome[:tested]
-        return Trial(test.measure(), outcome[tested:].measure(), test if self.keep_outcomes else None)
+        return Trial(test.measure(), outcome[tested:].score(self.metric), test if self.keep_outcomes else None)
 
 
 def _can_share(algorithm: Algorithm, splits: Sequence[Split]) -> bool:

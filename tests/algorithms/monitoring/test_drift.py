@@ -26,7 +26,7 @@ def table(seed, rows, shift=0.0, flagged=0.97, towns="abc", letters=5, gaps=0.0)
 DEFINING, COUNTED = table(0, 200), table(1, 2000)
 REFERENCE = DriftReference(
     tuple(
-        ColumnReference.of(name, "value", values_of(DEFINING, name), values_of(COUNTED, name))
+        ColumnReference.of(name, "value", *values_of(DEFINING, [name]), *values_of(COUNTED, [name]))
         for name in COUNTED.columns
     ),
     NaturalRepeats(2000, 0, 1),

@@ -49,3 +49,19 @@ def test_a_short_loop_does_not_wait_for_the_end_of_a_long_one():
 def test_the_first_failure_in_order_is_raised():
     with pytest.raises(KeyError, match="3"):
         list(each({0: 0, 1: 1, 2: 2}.__getitem__, range(50)))
+
+
+def test_a_loop_ends_though_every_thread_of_the_pool_is_busy():
+    busy, release = threading.Event(), threading.Event()
+    blocked = each(lambda _: busy.set() or release.wait(60), range(2))
+    assert busy.wait(60)
+    assert set(each(lambda _: threading.current_thread(), range(5))) == {threading.current_thread()}
+    release.set()
+    assert list(blocked) == [True, True]
+
+
+def test_a_loop_inside_another_stays_on_the_thread_of_its_item():
+    def threads_used(_):
+        return set(each(lambda _: threading.current_thread(), range(50))) == {threading.current_thread()}
+
+    assert all(each(threads_used, range(4)))
