@@ -8,10 +8,11 @@ import numpy as np
 
 from algorithms.features.frame import MISSING, NUMBER_TYPES, Frame
 from algorithms.features.images import to_pixels
+from algorithms.features.numbers import SECONDS_A_DAY
 from algorithms.numerics.arrays import Array, Bools, Floats
 from algorithms.reasons.explainer import Explainer, quietly
 from algorithms.schema import Label
-from service.tables.dates import DAY, write_date
+from service.tables.dates import write_date
 from service.tables.numbers import plainest
 
 _SHOWN_CHARACTERS = 200
@@ -25,7 +26,7 @@ def _shown(frame: Frame, name: str, row: int) -> Label | None:
         if number != number:
             return None
         if column.type == "datetime":
-            return write_date(number, with_time=number % DAY != 0)
+            return write_date(number, with_time=number % SECONDS_A_DAY != 0)
         return plainest(number)
     if (code := int(frame.codes[row, column.slot])) == MISSING:
         return None

@@ -19,10 +19,11 @@ import pyarrow.compute as pc
 
 from algorithms.errors import InputError, quote
 from algorithms.features.frame import NUMBER_TYPES
+from algorithms.features.numbers import SECONDS_A_DAY
 from algorithms.numerics.arrays import Floats, Ints, Ints32
 from algorithms.numerics.threads import blocks
 from algorithms.schema import Label
-from service.tables.dates import DAY, FIRST_SECOND, LAST_SECOND, write_date
+from service.tables.dates import FIRST_SECOND, LAST_SECOND, write_date
 from service.tables.numbers import CURRENCIES, EXACT_INTEGERS, plainest
 from service.tables.schemas import ColumnRule
 from service.tables.unreadable import Unreadable
@@ -63,7 +64,7 @@ def is_repetitive(column: pa.Array | pa.ChunkedArray) -> bool:
 def to_floats(column: pa.Array) -> Floats:
     """Numbers, or the seconds of dates, with NaN for missing. The result may be read-only."""
     if pa.types.is_date(column.type):
-        return to_floats(column.view(pa.int32())) * DAY
+        return to_floats(column.view(pa.int32())) * SECONDS_A_DAY
     if pa.types.is_timestamp(column.type):
         return to_floats(column.view(pa.int64())) / 1e6
     return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
@@ -132,8 +133,8 @@ def store_dates(seconds: Floats) -> pa.Array:
     """Seconds since 1970 or NaN as a stored column: dates if all are at midnight, else timestamps."""
     absent = np.isnan(seconds)
     filled = np.where(absent, 0, seconds)
-    days = (filled / DAY).astype(np.int32)
-    if np.array_equal(days * float(DAY), filled):
+    days = (filled / SECONDS_A_DAY).astype(np.int32)
+    if np.array_equal(days * float(SECONDS_A_DAY), filled):
         return _from_numpy(days, pa.date32(), absent)
     return _from_numpy(np.rint(filled * 1e6).astype(np.int64), TIMESTAMP, absent)
 

@@ -4,7 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-DAY = 86_400
+from algorithms.features.numbers import SECONDS_A_DAY
+
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 """The years 1 to 9999."""
 SERIAL_DAY_OF_1970 = 25_569
@@ -126,7 +127,7 @@ def read_timestamp(text: str) -> float | None:
     By its length it is a spreadsheet's day, a date such as 20240131, or seconds or milliseconds since 1970.
     """
     if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):
-        return float(round((float(text) - SERIAL_DAY_OF_1970) * DAY))
+        return float(round((float(text) - SERIAL_DAY_OF_1970) * SECONDS_A_DAY))
     if not re.fullmatch(r"[0-9]{8,13}(\.[0-9]+)?", text):
         return None
     if len(text) == 8:
