@@ -29,7 +29,8 @@ from service.tables.formats.totals import ends_with_totals
 from service.tables.schemas import ReadAs, ReadOptions
 
 _LINE_END = re.compile(rb"\r\n?|\n")
-_SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[^\w\r\n]*(?:\r\n?|\n)')
+# Excel's way to name the delimiter, which is one character and so may be several bytes.
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"][\x80-\xbf]*)"?[^\w\r\n]*(?:\r\n?|\n)')
 _SAMPLE_ROWS = 400
 _SAMPLE_CELLS = 1 << 17
 _SAMPLE_MIN_ROWS = 10

@@ -188,3 +188,9 @@ def test_a_blank_line_in_a_lone_column_is_not_lost_in_silence(read):
     upload = read("x\n1\n\n2\n\n")
     assert upload.rows == [[1], [2]]
     assert upload.warnings["empty_rows"].endswith("line 3.")
+
+
+@pytest.mark.parametrize("delimiter", ["§", "│"])
+def test_a_separator_line_may_name_a_character_beyond_ascii(read, delimiter):
+    upload = read(f"sep={delimiter}\n" + CLEAN.replace(",", delimiter))
+    assert (upload.read_as.delimiter, upload.rows, upload.warnings) == (delimiter, CITIES, {})
