@@ -120,7 +120,10 @@ def _load(content: bytes, wanted: str | None, limits: Limits) -> tuple[str, list
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
+    """The sheet of exactly this name, or else of this name in any case and padding, or else of this number."""
     names = book.sheet_names
+    if wanted in names:
+        return book.get_sheet_by_name(wanted)
     choices = {str(number): name for number, name in enumerate(names, 1)}
     choices |= {name.strip().casefold(): name for name in names}
     if wanted.strip().casefold() not in choices:

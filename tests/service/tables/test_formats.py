@@ -225,3 +225,8 @@ def test_an_option_that_the_format_has_no_use_for_is_reported(read):
 @pytest.mark.parametrize("cell", ["é", "e", "\x1b[31mred"])
 def test_a_control_character_may_be_the_delimiter(read, cell):
     assert read(f"a\x1fb\n1\x1f{cell}\n", delimiter="\x1f").table.data.to_pydict() == {"a": [1], "b": [cell]}
+
+
+def test_a_sheet_s_exact_name_goes_before_one_that_differs_by_a_space(read):
+    book = xlsx(**{"Data": [["a"], [1]], "Data ": [["a"], [2]]})
+    assert [read(book, sheet=name).rows for name in ("Data", "Data ")] == [[[1]], [[2]]]
