@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from algorithms.errors import InputError, listing, quote, warn
 from service.tables.formats.header import find_layout
@@ -20,7 +21,14 @@ _SAMPLE_BYTES = 4096
 _SAMPLE_ROWS = 100
 _SHAPES = 'Send [{name: value}], {name: [values]}, {"columns": [names], "rows": [[values]]} or JSON Lines.'
 
-_Columns = tuple[list[str], list[Any]]
+
+class _Columns(NamedTuple):
+    """The names of a table's columns, and a list of values for each."""
+
+    header: list[str]
+    values: list[Any]
+    header_rows: int | None = None
+    """How many rows were taken for the header. Only a list of lists has it among its rows."""
 
 
 def looks_like_json(content: bytes) -> bool:
@@ -31,14 +39,14 @@ def looks_like_json(content: bytes) -> bool:
 def read_json(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
     """Reads UTF-8 text that holds one document, or one after another."""
     documents = _documents(content.decode())
-    first = next(documents, None)
-    rest = next(documents, None)
-    is_lines = options.format == "jsonl" or rest is not None
+    head = list(islice(documents, 2))
+    first = head[0] if head else None
+    is_lines = options.format == "jsonl" or len(head) > 1
     if is_lines:
-        items = _chain(first, rest, documents)
-        header, values = _from_items(items if isinstance(first, dict) else list(items), options, limits)
+        items = chain(head, documents)
+        header, values, header_rows = _from_items(items if isinstance(first, dict) else list(items), options, limits)
     else:
-        header, values = _from_document(first, options, limits)
+        header, values, header_rows = _from_document(first, options, limits)
     nested = [name for name, column in zip(header, values, strict=True) if {dict, list} & set(map(type, column))]
     if nested:
         warn("nested_values", f"The lists or objects in {listing(nested)} were kept as JSON text.")
@@ -47,13 +55,8 @@ def read_json(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
     return RawTable(
         header,
         columns,
-        ReadAs(format="jsonl" if is_lines else "json", header=any(header), header_rows=options.header_rows),
+        ReadAs(format="jsonl" if is_lines else "json", header=any(header), header_rows=header_rows),
     )
-
-
-def _chain(first: Any, second: Any, rest: Iterator[Any]) -> Iterator[Any]:
-    yield from (document for document in (first, second) if document is not None)
-    yield from rest
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -109,15 +112,16 @@ def _from_items(items: Iterable[Any], options: ReadOptions, limits: Limits) -> _
     if not isinstance(items, list) or not items or isinstance(items[0], dict):
         return _from_objects(items, limits)
     if not isinstance(items[0], list):
-        return [""], [items]
-    header, values = _from_lists([""] * len(items[0]), items, limits)
+        return _Columns([""], [items])
+    header, values, _ = _from_lists([""] * len(items[0]), items, limits)
     if not all(isinstance(cell, str) for cell in items[0]) and options.header is options.header_rows is None:
-        return header, values
+        return _Columns(header, values)
     sample = [
         (line, ["" if cell is None else str(cell) for cell in row]) for line, row in enumerate(items[:_SAMPLE_ROWS], 1)
     ]
     layout = find_layout(sample, options)
-    return layout.header or header, [column[layout.data_line - 1 :] for column in values]
+    values = [column[layout.data_line - 1 :] for column in values]
+    return _Columns(layout.header or header, values, len(layout.header_rows))
 
 
 def _from_objects(rows: Iterable[Any], limits: Limits) -> _Columns:
@@ -131,7 +135,7 @@ def _from_objects(rows: Iterable[Any], limits: Limits) -> _Columns:
             columns |= {name: [None] * count for name in new}
         for name, column in columns.items():
             column.append(row.get(name))
-    return list(columns), list(columns.values())
+    return _Columns(list(columns), list(columns.values()))
 
 
 def _from_lists(names: list[str], rows: list[Any], limits: Limits) -> _Columns:
@@ -141,7 +145,7 @@ def _from_lists(names: list[str], rows: list[Any], limits: Limits) -> _Columns:
             found = f"has {len(row)} values" if isinstance(row, list) else "is not a list"
             message = f"Row {index + 1} {found}, but there are {len(names)} columns. Send null for a missing value."
             raise InputError("ragged_row", message, ["rows", index])
-    return names, [[row[position] for row in rows] for position in range(len(names))]
+    return _Columns(names, [[row[position] for row in rows] for position in range(len(names))])
 
 
 def _from_columns(columns: dict[str, list[Any]], limits: Limits) -> _Columns:
@@ -151,7 +155,7 @@ def _from_columns(columns: dict[str, list[Any]], limits: Limits) -> _Columns:
         if len(column) != length:
             message = f"Column {quote(name)} has {len(column)} values, but {quote(first)} has {length}."
             raise InputError("ragged_column", f"{message} Send null for a missing value.")
-    return list(columns), list(columns.values())
+    return _Columns(list(columns), list(columns.values()))
 
 
 def _from_keyed(document: dict[str, dict[str, Any]], limits: Limits) -> _Columns:
@@ -160,7 +164,7 @@ def _from_keyed(document: dict[str, dict[str, Any]], limits: Limits) -> _Columns
     if inner and all(key.isdecimal() for key in inner) and not all(key.isdecimal() for key in document):
         keys = list(dict.fromkeys(key for column in document.values() for key in column))
         limits.check_shape(len(keys), len(document))
-        return list(document), [[column.get(key) for key in keys] for column in document.values()]
-    header, values = _from_objects(document.values(), limits)
+        return _Columns(list(document), [[column.get(key) for key in keys] for column in document.values()])
+    header, values, _ = _from_objects(document.values(), limits)
     warn("row_names", f"The keys {listing(document)} were taken for the names of rows, and are column c1.")
-    return ["", *header], [list(document), *values]
+    return _Columns(["", *header], [list(document), *values])

@@ -230,3 +230,15 @@ def test_a_control_character_may_be_the_delimiter(read, cell):
 def test_a_sheet_s_exact_name_goes_before_one_that_differs_by_a_space(read):
     book = xlsx(**{"Data": [["a"], [1]], "Data ": [["a"], [2]]})
     assert [read(book, sheet=name).rows for name in ("Data", "Data ")] == [[[1]], [[2]]]
+
+
+@pytest.mark.parametrize("name", ["json records", "json columns", "json rows", "jsonl"])
+def test_header_rows_is_unused_in_json_that_names_its_columns(read, name):
+    upload = read(FILES[name], header_rows=2)
+    assert (upload.rows, upload.read_as.header_rows) == (ROWS, None)
+    assert "header_rows=" in upload.warnings["option_unused"]
+
+
+def test_header_rows_is_used_in_a_json_list_of_lists(read):
+    upload = read(FILES["json lists"], header_rows=1)
+    assert (upload.rows, upload.read_as.header_rows, upload.warnings) == (ROWS, 1, {})
