@@ -7,16 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import PurePosixPath
 from typing import IO, Literal
 
 from algorithms.errors import InputError, listing, quote
 from service.tables.formats.image_folders import holds_images
 from service.tables.formats.raw import Limits
+from service.tables.signatures import signature
 
 Compression = Literal["gzip", "zip"]
 
-ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP = b"\x1f\x8b"
 _OTHERS = {
     b"BZh91AY": "bzip2",
@@ -27,7 +28,7 @@ _OTHERS = {
 }
 _TAR_MARK = slice(257, 262)
 _PIECE_BYTES = 1 << 20
-# A gzipped workbook has two layers; a zip can also be made to contain itself.
+# A zip can be made to contain itself.
 _MAX_LAYERS = 3
 
 
@@ -69,18 +70,23 @@ def unpack(content: bytes, limits: Limits) -> tuple[bytes, Compression | None]:
     """The file inside, and what it came in. A workbook, or a zip of images, stays the zip that it is."""
     outermost: Compression | None = None
     with refusing_damage():
-        for _ in range(_MAX_LAYERS):
+        for layer in count(1):
             if content.startswith(_GZIP):
-                content, outermost = (
-                    _read(gzip.GzipFile(fileobj=io.BytesIO(content)), limits),
-                    outermost or "gzip",
-                )
-            elif content.startswith(ZIP) and not workbook_format(archive := zipfile.ZipFile(io.BytesIO(content))):
+                stream: IO[bytes] | gzip.GzipFile = gzip.GzipFile(fileobj=io.BytesIO(content))
+                outermost = outermost or "gzip"
+            elif signature(content) == "zip" and not workbook_format(archive := zipfile.ZipFile(io.BytesIO(content))):
+                outermost = outermost or "zip"
                 if holds_images(archive):
-                    return content, outermost or "zip"
+                    return content, outermost
                 member = _only_file(archive)
                 limits.check_bytes(member.file_size)
-                content, outermost = _read(archive.open(member), limits), outermost or "zip"
+                stream = archive.open(member)
+            else:
+                break
+            if layer > _MAX_LAYERS:
+                message = f"The file is packed more than {_MAX_LAYERS} times over. Unpack it, and send what is inside."
+                raise InputError("unknown_format", message)
+            content = _read(stream, limits)
     other = next((name for mark, name in _OTHERS.items() if content.startswith(mark)), None)
     if other or (content[_TAR_MARK] == b"ustar" and 0 in content[: _TAR_MARK.start]):
         message = f"The file is packed with {other or 'tar'}. Send it as it is, gzipped, or alone in a zip."

@@ -10,13 +10,14 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from algorithms.errors import InputError, listing, quote, suggestion, warn
-from service.tables.formats.archives import ZIP, refusing_damage, workbook_format
+from service.tables.formats.archives import refusing_damage, workbook_format
 from service.tables.formats.extents import Merge, SheetDetails, check_workbook
 from service.tables.formats.grid import data_rows, without_totals
 from service.tables.formats.header import find_layout, is_blank
 from service.tables.formats.raw import Declared, Limits, RawTable, value_column
 from service.tables.formats.styles import xls_details, xlsx_details
 from service.tables.schemas import Format, ReadAs, ReadOptions
+from service.tables.signatures import signature
 
 _SAMPLE_ROWS = 200
 # A sheet with less than this share of the largest one's cells is taken for a cover or notes.
@@ -53,7 +54,7 @@ def read_workbook(content: bytes, options: ReadOptions, limits: Limits) -> RawTa
 
 def _open(content: bytes, wanted: str | None, limits: Limits) -> tuple[Format, str, list[list[Any]], SheetDetails]:
     """The workbook's format, and the sheet's name, cells and details."""
-    if not content.startswith(ZIP):
+    if signature(content) != "zip":
         name, cells, merges = _load(content, wanted, limits)
         return "xls", name, cells, replace(xls_details(content, name), merges=merges)
     with refusing_damage(), zipfile.ZipFile(io.BytesIO(content)) as archive:

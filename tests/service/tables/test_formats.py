@@ -242,3 +242,16 @@ def test_header_rows_is_unused_in_json_that_names_its_columns(read, name):
 def test_header_rows_is_used_in_a_json_list_of_lists(read):
     upload = read(FILES["json lists"], header_rows=1)
     assert (upload.rows, upload.read_as.header_rows, upload.warnings) == (ROWS, 1, {})
+
+
+@pytest.mark.parametrize(
+    ("inside", "cause"),
+    [(gzip.compress(CSV), "3 times"), (FILES["csv zip"], "3 times"), (FILES["csv zip"][:-9], "cut short")],
+    ids=["gzip", "zip", "damaged zip"],
+)
+def test_three_layers_are_unpacked_and_a_fourth_is_refused(read, refusal, inside, cause):
+    def packed(content):
+        return gzip.compress(zipped({"inner": gzip.compress(content)}))
+
+    assert read(packed(CSV)).rows == read(packed(FILES["xlsx"])).rows == ROWS
+    assert cause in refusal(packed(inside))
