@@ -35,7 +35,9 @@ def read_foreign_parquet(content: bytes, limits: Limits, images: Iterable[str] =
             table = table.select([index for index, is_binary in enumerate(binary) if not is_binary])
         if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
             warn("nested_values", f"The lists or structs in {listing(nested)} were kept as JSON text.")
-        columns = [_image_files(column) if name in kept else _simplify(name, column) for name, column in _named(table)]
+        columns = [
+            _image_files(name, column) if name in kept else _simplify(name, column) for name, column in _named(table)
+        ]
         if not columns and any(binary):
             raise InputError("invalid_value", "Every column holds bytes, not text. Send numbers, words or dates.")
     except InputError:
@@ -52,8 +54,11 @@ def _named(table: pa.Table) -> Iterator[tuple[str, Any]]:
     return zip(table.column_names, table.columns, strict=True)
 
 
-def _image_files(column: Any) -> Any:
+def _image_files(name: str, column: Any) -> Any:
     """A column of files as bytes, or else of their base64 as text."""
+    if pa.types.is_nested(column.type):
+        message = f"Column {quote(name)} holds lists or structs, so it cannot be read as images."
+        raise InputError("invalid_value", f"{message} Save each file's bytes, or their base64, in a column of its own.")
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     return column.cast(pa.large_binary() if kind in (pa.binary(), pa.large_binary()) else pa.string())
 

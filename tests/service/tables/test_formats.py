@@ -255,3 +255,8 @@ def test_three_layers_are_unpacked_and_a_fourth_is_refused(read, refusal, inside
 
     assert read(packed(CSV)).rows == read(packed(FILES["xlsx"])).rows == ROWS
     assert cause in refusal(packed(inside))
+
+
+def test_a_parquet_column_of_structs_is_not_called_damaged_when_it_is_to_be_images(refusal):
+    message = refusal(parquet({"photo": [{"bytes": b"\x89PNG", "path": "1.png"}]}), type=["photo:image"])
+    assert "'photo' holds lists or structs" in message
