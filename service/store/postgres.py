@@ -30,6 +30,7 @@ _LISTEN_SECONDS = 0.25
 RECHECK_SECONDS = 2.0
 """How often the watcher announces a change unprompted, since NOTIFY does not pass a pooler in transaction mode."""
 _URL = re.compile(r"(?P<before>[^:/]*://(?:[^@]*@)?)(?P<hosts>[^/?@]*)(?P<after>[^@]*)")
+_PASSWORD_OPTION = re.compile(r"[?&]password=[^&]*")
 # The URL may override these. They notice in about 15 s a server that vanished without closing its connections.
 _CONNECTION_DEFAULTS = {
     "application_name": "boundwise",
@@ -44,6 +45,8 @@ _CONNECTION_DEFAULTS = {
 
 def _parse(text: str) -> tuple[URL, str]:
     """The URL as SQLAlchemy takes it, and its hosts and database alone, which are safe to show."""
+    # libpq allows an @ in this option, but here what follows it would pass for the host.
+    text = _PASSWORD_OPTION.sub(lambda option: option[0].replace("@", "%40"), text)
     with suppress(exc.ArgumentError, psycopg.ProgrammingError, ValueError):
         # A second @ does not match: a part of the password would pass for the host, and be shown in errors.
         if parts := _URL.fullmatch(text):

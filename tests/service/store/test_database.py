@@ -14,6 +14,7 @@ from service.errors import Unavailable
 from service.jobs import queue
 from service.resources import open_database, open_resources
 from service.store import blobs
+from service.store.postgres import Postgres
 from service.store.records import JobRecord, ModelRecord, Now
 from tests.service.backends import needs_postgres
 from tests.service.harness import eventually, free_port
@@ -175,3 +176,10 @@ def test_an_old_sqlite_is_refused_before_anything_is_stored(site, monkeypatch):
     with pytest.raises(InputError, match=complaint), open_database(site.settings()):
         pass
     assert not list(site.data_dir.iterdir())
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.1:5432"])
+def test_a_password_among_the_options_may_hold_an_at_sign_and_is_not_shown(host):
+    backend = Postgres(f"postgresql://{host}/db?user=me&password=a@hunter2", lock_timeout=1)  # connects only on use
+    assert backend.location == f"postgresql://{host}/db"
+    assert (backend.engine.url.host, backend.engine.url.query["password"]) == ("127.0.0.1", "a@hunter2")
