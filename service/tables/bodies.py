@@ -9,7 +9,7 @@ from algorithms.features.frame import Frame
 from service.tables.decoding import to_utf8
 from service.tables.formats.delimited import inspect
 from service.tables.formats.grid import without_totals
-from service.tables.formats.header import is_blank
+from service.tables.formats.layout import is_blank
 from service.tables.formats.raw import Limits
 from service.tables.names import fold, name_columns
 from service.tables.rows import RowReader

@@ -23,7 +23,9 @@ from service.tables.formats.dialect import (
     stray_quote_line,
 )
 from service.tables.formats.grid import NOTE_ROWS, HeaderRepeats, RaggedRow, data_rows, starts_notes
-from service.tables.formats.header import Inputs, Layout, Record, find_inputs, find_layout, is_blank, is_ruling
+from service.tables.formats.header import find_layout
+from service.tables.formats.input_header import Inputs, find_inputs
+from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
 from service.tables.formats.raw import Limits, RawTable, text_columns
 from service.tables.formats.totals import ends_with_totals
 from service.tables.schemas import ReadAs, ReadOptions

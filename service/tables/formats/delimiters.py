@@ -7,14 +7,14 @@ from itertools import dropwhile, islice
 
 from service.tables.dates import read_date
 from service.tables.formats.dialect import Dialect, records
-from service.tables.formats.header import is_ruling
+from service.tables.formats.fit import CLEAR_COMMENT
+from service.tables.formats.layout import is_ruling
 from service.tables.numbers import read_number
 
 _Rows = Sequence[Sequence[str]]
 
 _CHARACTERS = ("\t", ";", "|", ",")
 """In order of preference, where two split a file equally well: the rarer in ordinary text goes first."""
-_COMMENT = re.compile(r"(#|%|//) |```")
 _OTHER_DELIMITER = re.compile(r"[\t;|,]")
 _SEVERAL_NUMBERS = re.compile(r"\d\.? +-?\.?\d")
 _SAMPLE_LINES = 100
@@ -48,7 +48,7 @@ def _head(text: bytes) -> list[str]:
     # A cut line would look ragged.
     if len(text) > _SAMPLE_BYTES and len(lines) > 1:
         lines.pop()
-    uncommented = (line for line in lines if not _COMMENT.match(line))
+    uncommented = (line for line in lines if not CLEAR_COMMENT.match(line))
     return list(islice(dropwhile(lambda line: not line.strip(), uncommented), _SAMPLE_LINES))
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from algorithms.errors import InputError, quote
-from service.tables.formats.header import Record
+from service.tables.formats.layout import Record
 from service.tables.schemas import Quoting
 
 # The default refuses cells over 128 kB; the limit on a file's size is ours.

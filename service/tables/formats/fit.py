@@ -14,6 +14,8 @@ from service.tables.values import BOOLEANS, MISSING_VALUES, PLACEHOLDER, spell
 Kind = Literal["missing", "word", "value", "date"]
 
 COMMENT = re.compile(r"#|//|%|```")
+CLEAR_COMMENT = re.compile(r"(#|//|%) |```")
+"""With the space, it cannot be a value such as `#ff0000`."""
 YEARS = range(1800, 2101)
 MAX_HEADER_ROWS = 6
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from algorithms.errors import InputError, listing, quote, warn
 from service.tables.formats.fit import COMMENT, Row
-from service.tables.formats.header import Layout, Record, is_blank, is_ruling
+from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
 from service.tables.formats.totals import ends_with_totals
 from service.tables.names import fold
 from service.tables.values import spell

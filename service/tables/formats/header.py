@@ -1,16 +1,13 @@
-"""Finds the table in the first rows of a text file or a sheet: where it starts, its header, and its names."""
+"""Guesses from the first rows of an uploaded text file or sheet where its table starts, and its header."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Protocol
 
-from algorithms.errors import InputError, Notices, listing, quote, warn
-from service.tables.formats.fit import MAX_HEADER_ROWS, Fit, Row
+from algorithms.errors import InputError, listing, quote, warn
+from service.tables.formats.fit import CLEAR_COMMENT, MAX_HEADER_ROWS, Fit, Row
 from service.tables.formats.header_rows import (
-    ROWS_OF_METADATA,
     adjoins,
     has_only_labels,
     header_end,
@@ -23,54 +20,13 @@ from service.tables.formats.header_rows import (
     stands_alone,
     warn_of_left_out,
 )
-from service.tables.names import name_columns
+from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
 from service.tables.schemas import ReadOptions
 
-Record = tuple[int, Sequence[Any]]
-"""The line on which a row starts, from 1, and its cells."""
-
-_RULING = re.compile(r"(?=.*[-=]{3})[-=+|: ]*|_{5,}")
-_ROWS_ABOVE = 60
-_ROWS_OF_DETAILS = 10
-
-
-class Inputs(Protocol):
-    """The columns of a model, which leave no need to guess what is the header of its rows, or what is a row."""
-
-    def share_named(self, header: Sequence[str]) -> float:
-        """The share of them that these cells name."""
-
-    def row_test(self, header: Sequence[str]) -> Callable[[Sequence[str]], bool]:
-        """A function that says whether cells under this header can be read as a row."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a table stands in a file, and the names of its columns."""
-
-    header: list[str] | None
-    width: int
-    first_line: int
-    """Where the table starts: at its header, if it has one."""
-    data_line: int
-    """Where its first row of data is."""
-    header_rows: Sequence[Row] = ()
-    """The rows between those two: names, units and the like."""
-    is_row: Callable[[Sequence[str]], bool] | None = None
-    """Knows which lines can be read as a model's rows. No guess leaves one of those out."""
-
-
-def is_blank(cells: Sequence[Any]) -> bool:
-    """Whether the cells hold nothing but spaces."""
-    for cell in cells:  # noqa: SIM110 - this runs for every row, and a generator would triple its cost
-        if not isinstance(cell, str) or cell.strip():
-            return False
-    return True
-
-
-def is_ruling(cells: Sequence[Any]) -> bool:
-    """Whether the row is a line drawn with dashes, as under the header of a printed table."""
-    return all(isinstance(cell, str) and (not cell.strip() or _RULING.fullmatch(cell)) for cell in cells)
+ROWS_ABOVE = 60
+"""How far down a header is looked for."""
+ROWS_OF_DETAILS = 10
+"""How far down it is looked for on weaker signs, such as a blank line above it."""
 
 
 def find_layout(
@@ -86,13 +42,13 @@ def find_layout(
     if options.header not in (None, has_header):
         message = f"header={str(options.header).lower()} contradicts header_rows={count}. Pass one of them."
         raise InputError("invalid_header", message, ["header_rows"])
-    rows, width = _rows(sample, row_names and has_header is not False)
+    rows, width = filled_rows(sample, row_names and has_header is not False)
     top = 0 if count and options.skip_rows is not None else _top(rows, width, has_header, merged and not count)
     if has_header is None:
         has_header = Fit(rows[top], rows[top + 1 :]).is_header
     if has_header:
         return _around_header(rows, top, count, merged)
-    _warn_of_title(rows, top)
+    warn_of_title(rows, top)
     first = rows[top]
     if options.header is count is None:
         message = f"Line {first.line} looks like data, so the columns are named c1, c2, and so on."
@@ -112,7 +68,7 @@ def _around_header(rows: list[Row], fullest: int, count: int | None, merged: boo
         while is_data and top and stop - top < count and adjoins(rows[top - 1], rows[top]):
             top -= 1
         stop = top + count
-    _warn_of_title(rows, top)
+    warn_of_title(rows, top)
     if stop >= len(rows):
         remedy = "Lower header_rows." if count else "If that is a row, upload it with header=false."
         raise InputError("no_rows", f"The file has a header but no rows. {remedy}")
@@ -134,34 +90,7 @@ def _around_header(rows: list[Row], fullest: int, count: int | None, merged: boo
     return Layout(names, len(names), rows[top].line, first.line, rows[top:stop])
 
 
-def find_inputs(sample: Sequence[Record], inputs: Inputs, *, row_names: bool) -> Layout:
-    """Finds the header that names a model's inputs, and the first row to predict."""
-    rows, width = _rows(sample, row_names)
-    top, end = _naming_rows(rows, width, inputs)
-    _warn_of_title(rows, top)
-    names = names_of(rows[top:end])
-    with Notices():  # whoever reads the rows warns of the names
-        is_row = inputs.row_test(name_columns(names))
-
-    def is_readable(cells: Sequence[str]) -> bool:
-        return len(cells) == len(names) and is_row(cells)
-
-    # The rows of a series' metadata go together, though some of them, such as "Multiplier,1", could be read.
-    start = metadata_end(rows, end)
-    start = end if all(is_readable(row.raw) for row in rows[end:start]) else start
-    # Among these is any row of dashes, which a model of words can read.
-    records = [(line, cells) for line, cells in sample if line > rows[start - 1].line and not is_blank(cells)]
-    data_line = next((line for line, cells in records[:ROWS_OF_METADATA] if is_readable(cells)), None)
-    unreadable = sum(data_line is None or row.line < data_line for row in rows[end : end + ROWS_OF_METADATA])
-    stop = min(header_end(rows, top, end), end + unreadable) if unreadable else end
-    warn_of_left_out(rows[end:stop], rows[stop:], "")
-    lines = [row.line for row in rows[stop : stop + 1]] + ([data_line] if data_line else [])
-    if not lines:
-        raise InputError("no_rows", "The file has a header but no rows. Send at least one.")
-    return Layout(names, len(names), rows[top].line, min(lines), rows[top:stop], is_row)
-
-
-def _rows(sample: Sequence[Record], row_names: bool) -> tuple[list[Row], int]:
+def filled_rows(sample: Sequence[Record], row_names: bool) -> tuple[list[Row], int]:
     """The rows that hold something, and the table's width."""
     rows, after_gap = [], False
     for line, cells in sample:
@@ -196,19 +125,6 @@ def _with_name_for_row_names(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _naming_rows(rows: list[Row], width: int, inputs: Inputs) -> tuple[int, int]:
-    """Where the first rows start and end that name the most inputs, and that if possible have the table's width."""
-    places = [(top, top + 1) for top in range(min(len(rows), _ROWS_ABOVE))]
-    places += [(top, top + count) for count in (2, 3) for top in range(min(len(rows) - count, _ROWS_OF_DETAILS))]
-    ranks = {}
-    for top, end in places:
-        if end == top + 1 or has_only_labels(rows[top]):
-            ranks[top, end] = inputs.share_named(names_of(rows[top:end])), len(rows[top].raw) == width
-            if ranks[top, end] == (1, True):
-                break
-    return max(ranks, key=ranks.__getitem__)
-
-
 def _top(rows: list[Row], width: int, has_header: bool | None, merged: bool) -> int:
     """The index of the header's fullest row, or of the first row of data if there is no header."""
     start = 0
@@ -220,8 +136,8 @@ def _top(rows: list[Row], width: int, has_header: bool | None, merged: bool) -> 
         return start + 1
     # Details such as "Exported, 2024-01-31" have several cells, so only a clear header shows them up.
     fullest = 0
-    for index, (row, following) in enumerate(pairwise(rows[start : start + _ROWS_ABOVE]), start):
-        apart = index - start <= _ROWS_OF_DETAILS and _is_apart(rows, index, fullest)
+    for index, (row, following) in enumerate(pairwise(rows[start : start + ROWS_ABOVE]), start):
+        apart = index - start <= ROWS_OF_DETAILS and _is_apart(rows, index, fullest)
         if (row.filled > fullest or apart) and Fit(row, rows[index + 1 :]).is_clear_header:
             below = rows[index + 2 :]
             if merged and repeats_a_word(row) and stands_alone(following, row) and _holds_names(following, below):
@@ -241,7 +157,7 @@ def _is_apart(rows: list[Row], index: int, filled: int) -> bool:
 
 def _starts_after_gap(rows: list[Row], width: int, filled: int) -> bool:
     """Whether a blank line and then a row of names come before any row of data."""
-    gaps = [index for index, row in enumerate(rows[:_ROWS_OF_DETAILS]) if row.after_gap]
+    gaps = [index for index, row in enumerate(rows[:ROWS_OF_DETAILS]) if row.after_gap]
     for index, row in enumerate(rows[: max(gaps, default=-1) + 1]):
         fit = Fit(row, rows[index + 1 :])
         if fit.is_clear_header and not fit.is_annotation and _is_apart(rows, index, filled):
@@ -268,7 +184,7 @@ def _is_title(row: Row, following: Row, width: int) -> bool:
     if row.is_marked:
         # "#,name" and NumPy's "# x,y" are headers, and "#ff0000,red" is data.
         if width == 1 or len(row.raw) != width:
-            return width > 1 or bool(re.match(r"(#|//|%) |```", row.cells[0]))
+            return width > 1 or bool(CLEAR_COMMENT.match(row.cells[0]))
         spaced = bool(re.match(r"(#|//|%) ", row.cells[0]))
         return spaced and (following.is_marked or not following.has_values or row.filled == 1)
     if row.filled > 1 or row.has_values:
@@ -278,7 +194,8 @@ def _is_title(row: Row, following: Row, width: int) -> bool:
     return (following.filled > 1 and following.after_gap) or (following.filled > 2 and not following.has_values)
 
 
-def _warn_of_title(rows: Sequence[Row], top: int) -> None:
+def warn_of_title(rows: Sequence[Row], top: int) -> None:
+    """Warns that the rows above the index `top` were left out, if there are any."""
     if top:
         message = f"What stands above line {rows[top].line}, from {quote(' '.join(rows[0].cells).strip())} on,"
         warn("title_skipped", f"{message} is not part of the table. Pass skip_rows= to start elsewhere.")

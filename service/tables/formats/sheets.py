@@ -13,7 +13,8 @@ from algorithms.errors import InputError, listing, quote, suggestion, warn
 from service.tables.formats.archives import refusing_damage, workbook_format
 from service.tables.formats.extents import Merge, SheetDetails, check_workbook
 from service.tables.formats.grid import data_rows, without_totals
-from service.tables.formats.header import find_layout, is_blank
+from service.tables.formats.header import find_layout
+from service.tables.formats.layout import is_blank
 from service.tables.formats.raw import Declared, Limits, RawTable, value_column
 from service.tables.formats.styles import xls_details, xlsx_details
 from service.tables.schemas import Format, ReadAs, ReadOptions
