@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from algorithms.errors import InputError, listing, quote
 from algorithms.features.frame import Frame
 from service.tables.decoding import to_utf8
-from service.tables.formats.delimited import inspect
-from service.tables.formats.grid import without_totals
+from service.tables.formats.data_rows import without_totals
+from service.tables.formats.delimited import inspect_text
 from service.tables.formats.layout import is_blank
 from service.tables.formats.raw import Limits
 from service.tables.names import fold, name_columns
@@ -44,7 +44,7 @@ def read_csv_body(body: bytes, reader: RowReader, absent_is_missing: bool, encod
     content, _ = to_utf8(body, encoding)
     # The caller has bounded the body's size, and with it the table's.
     unlimited = Limits(bytes=2 * len(content) + 2, columns=len(content) + 1)
-    text = inspect(content, ReadOptions(), unlimited, reader)
+    text = inspect_text(content, ReadOptions(), unlimited, reader)
     # Answers are matched to rows by position, so no row may go unmentioned.
     rows = without_totals(list(text.rows(strict=True)), text.layout)
     header = list(text.layout.header or ())

@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from algorithms.errors import InputError, warn
 from algorithms.numerics.threads import each
+from service.tables.formats.data_rows import NOTE_ROWS, HeaderRepeats, RaggedRow, data_rows, starts_notes
 from service.tables.formats.delimiters import find_delimiter
 from service.tables.formats.dialect import (
     Dialect,
@@ -22,7 +23,6 @@ from service.tables.formats.dialect import (
     records,
     stray_quote_line,
 )
-from service.tables.formats.grid import NOTE_ROWS, HeaderRepeats, RaggedRow, data_rows, starts_notes
 from service.tables.formats.header import find_layout
 from service.tables.formats.input_header import Inputs, find_inputs
 from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
@@ -45,7 +45,7 @@ _CUT = re.compile(rb"\n(?=[^\r\n\xef])")
 
 
 @dataclass(frozen=True)
-class Text:
+class DelimitedText:
     """UTF-8 text whose dialect and layout are known."""
 
     content: bytes
@@ -88,7 +88,7 @@ def _sample(rows: Iterator[Record], limits: Limits) -> list[Record]:
     return sample
 
 
-def inspect(content: bytes, options: ReadOptions, limits: Limits, inputs: Inputs | None = None) -> Text:
+def inspect_text(content: bytes, options: ReadOptions, limits: Limits, inputs: Inputs | None = None) -> DelimitedText:
     """Finds the dialect and the layout of UTF-8 text, which may be known to hold a model's `inputs`."""
     first_line = 1 + (options.skip_rows or 0)
     content = content[_line_start(content, first_line - 1) :]
@@ -115,12 +115,12 @@ def inspect(content: bytes, options: ReadOptions, limits: Limits, inputs: Inputs
         layout = find_layout(sample, options, row_names=row_names)
     else:
         layout = find_inputs(sample, inputs, row_names=row_names)
-    return Text(content, first_line, dialect, layout, stray_quote)
+    return DelimitedText(content, first_line, dialect, layout, stray_quote)
 
 
 def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
     """Reads UTF-8 text as columns of strings."""
-    text = inspect(content, options, limits)
+    text = inspect_text(content, options, limits)
     layout = text.layout
     columns = _read_regular(text) or text_columns(text.rows(), layout.width)
     if ends_with_totals(layout.width, len(columns[0]), lambda index, part: columns[index][part].to_pylist()):
@@ -136,7 +136,7 @@ def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> RawT
     return RawTable(layout.header or [""] * layout.width, columns, read_as)
 
 
-def _read_regular(text: Text) -> list[Any] | None:
+def _read_regular(text: DelimitedText) -> list[Any] | None:
     """The columns that `text.rows()` would give, or None unless every line is plainly a row of data."""
     dialect, layout = text.dialect, text.layout
     if dialect.is_spaced or dialect.quoting not in ("double", "none") or not dialect.character.isascii():
@@ -162,7 +162,7 @@ def _read_regular(text: Text) -> list[Any] | None:
     columns = table.columns
     rows = table.num_rows - _count_empty_rows(columns)
     columns = [column[:rows] for column in columns] if rows < table.num_rows else columns
-    if _count_empty_rows(columns) or _may_hold_asides(columns, layout):
+    if _count_empty_rows(columns) or _may_hold_header_or_notes(columns, layout):
         return None
     return list(columns)
 
@@ -202,7 +202,7 @@ def _count_empty_rows(columns: Sequence[Any]) -> int:
     return int(pc.sum(empty).as_py())
 
 
-def _may_hold_asides(columns: Sequence[Any], layout: Layout) -> bool:
+def _may_hold_header_or_notes(columns: Sequence[Any], layout: Layout) -> bool:
     """Whether the header may come again, or the last rows may be footnotes."""
     if layout.width == 1 or not len(columns[0]):
         return False

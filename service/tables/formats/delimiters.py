@@ -7,8 +7,8 @@ from itertools import dropwhile, islice
 
 from service.tables.dates import read_date
 from service.tables.formats.dialect import Dialect, records
-from service.tables.formats.fit import CLEAR_COMMENT
 from service.tables.formats.layout import is_ruling
+from service.tables.formats.row_fit import CLEAR_COMMENT
 from service.tables.numbers import read_number
 
 _Rows = Sequence[Sequence[str]]

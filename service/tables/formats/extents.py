@@ -6,37 +6,16 @@ The pass over an ods file also notes what calamine does not tell of it.
 
 import re
 import zipfile
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, MutableSequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from xml.parsers import expat
 
 from service.tables.formats.archives import pieces
 from service.tables.formats.raw import Limits
+from service.tables.formats.sheet_details import SheetDetails, column_number
 
 # A cell that closes itself holds only formatting, which calamine passes over.
 _CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}\s)?r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]{0,200}(?<!/)>""")
 _LONGEST_TAG = 512
-
-
-Merge = tuple[tuple[int, int], tuple[int, int]]
-"""The row and column of the first and the last of some merged cells."""
-
-
-def _places() -> defaultdict[int, MutableSequence[int]]:
-    return defaultdict(lambda: array("q"))
-
-
-@dataclass
-class SheetDetails:
-    """What a sheet declares beside its values. Rows and columns count from 0."""
-
-    merges: list[Merge] = field(default_factory=list)
-    percents: defaultdict[int, MutableSequence[int]] = field(default_factory=_places)
-    """For each column, the rows in which it shows 0.1 as 10%."""
-    bare_formulas: defaultdict[int, MutableSequence[int]] = field(default_factory=_places)
-    """For each column, the rows in which it has a formula that was never calculated."""
 
 
 def check_workbook(archive: zipfile.ZipFile, limits: Limits) -> dict[str, SheetDetails]:
@@ -63,11 +42,6 @@ def _check_cells(xml: Iterable[bytes], limits: Limits) -> None:
             columns = max(columns, *map(column_number, set(letters)))
             limits.check_shape(rows, columns)
         tail = piece[-_LONGEST_TAG:]
-
-
-def column_number(letters: bytes) -> int:
-    """1 for A, and 27 for AA."""
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
 class _OpenDocument:

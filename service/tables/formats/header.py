@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from algorithms.errors import InputError, listing, quote, warn
-from service.tables.formats.fit import CLEAR_COMMENT, MAX_HEADER_ROWS, Fit, Row
 from service.tables.formats.header_rows import (
     adjoins,
     has_only_labels,
@@ -21,6 +20,7 @@ from service.tables.formats.header_rows import (
     warn_of_left_out,
 )
 from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
+from service.tables.formats.row_fit import CLEAR_COMMENT, MAX_HEADER_ROWS, Row, RowFit
 from service.tables.schemas import ReadOptions
 
 ROWS_ABOVE = 60
@@ -43,9 +43,9 @@ def find_layout(
         message = f"header={str(options.header).lower()} contradicts header_rows={count}. Pass one of them."
         raise InputError("invalid_header", message, ["header_rows"])
     rows, width = filled_rows(sample, row_names and has_header is not False)
-    top = 0 if count and options.skip_rows is not None else _top(rows, width, has_header, merged and not count)
+    top = 0 if count and options.skip_rows is not None else _find_top(rows, width, has_header, merged and not count)
     if has_header is None:
-        has_header = Fit(rows[top], rows[top + 1 :]).is_header
+        has_header = RowFit(rows[top], rows[top + 1 :]).is_header
     if has_header:
         return _around_header(rows, top, count, merged)
     warn_of_title(rows, top)
@@ -75,7 +75,7 @@ def _around_header(rows: list[Row], fullest: int, count: int | None, merged: boo
     named, left_out = rows[top:end], []
     has_names = count or metadata_end(rows, end) < stop
     for row in rows[end:stop]:
-        if has_names and (count or lacks_names(names_of(named), row)) and not Fit(row, rows[stop:]).is_annotation:
+        if has_names and (count or lacks_names(names_of(named), row)) and not RowFit(row, rows[stop:]).is_annotation:
             named.append(row)
         else:
             left_out.append(row)
@@ -84,7 +84,7 @@ def _around_header(rows: list[Row], fullest: int, count: int | None, merged: boo
     if len(named) > 1 and not count:
         message = f"Lines {listing(row.line for row in named)} were joined into names, as {quote(max(names, key=len))}."
         warn("header_joined", f"{message} Pass skip_rows= and header_rows= to choose the header's rows.")
-    if not count and is_doubtful(first, Fit(first, rows[stop + 1 :])):
+    if not count and is_doubtful(first, RowFit(first, rows[stop + 1 :])):
         message = f"Line {first.line} ({listing(filter(None, first.cells))}) is unlike the rows below, but was kept."
         warn("doubtful_header", f"{message} If it is part of the header, pass header_rows={stop - top + 1}.")
     return Layout(names, len(names), rows[top].line, first.line, rows[top:stop])
@@ -99,7 +99,7 @@ def filled_rows(sample: Sequence[Record], row_names: bool) -> tuple[list[Row], i
         after_gap = is_blank(cells)
     if not rows:
         raise InputError("no_rows", "The file is empty. Send a table with at least one row.")
-    widths = Counter(len(row.raw) for row in rows if len(row.raw) > 1 and not row.is_marked)
+    widths = Counter(len(row.raw) for row in rows if len(row.raw) > 1 and not row.starts_as_comment)
     width = max(widths, key=widths.__getitem__, default=1)
     if row_names:
         rows = _with_name_for_row_names(rows)
@@ -116,7 +116,7 @@ def _with_name_for_row_names(rows: list[Row]) -> list[Row]:
         and len({row.raw[0] for row in below}) == len(below)
         and any(row.judged[-1] for row in below)
         and not first.has_values
-        and not first.is_marked
+        and not first.starts_as_comment
         and not below[0].after_gap
         and not {"value", "date"}.isdisjoint(below[0].kinds[1:])
     ):
@@ -125,27 +125,27 @@ def _with_name_for_row_names(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _top(rows: list[Row], width: int, has_header: bool | None, merged: bool) -> int:
+def _find_top(rows: list[Row], width: int, has_header: bool | None, merged: bool) -> int:
     """The index of the header's fullest row, or of the first row of data if there is no header."""
     start = 0
     while start < len(rows) - 1 and _is_title(rows[start], rows[start + 1], width):
         start += 1
     if has_header is False:
         return start
-    if start < len(rows) - 1 and _is_device_line(rows[start], rows[start + 1 :]):
+    if start < len(rows) - 1 and _is_logger_line(rows[start], rows[start + 1 :]):
         return start + 1
     # Details such as "Exported, 2024-01-31" have several cells, so only a clear header shows them up.
     fullest = 0
     for index, (row, following) in enumerate(pairwise(rows[start : start + ROWS_ABOVE]), start):
         apart = index - start <= ROWS_OF_DETAILS and _is_apart(rows, index, fullest)
-        if (row.filled > fullest or apart) and Fit(row, rows[index + 1 :]).is_clear_header:
+        if (row.filled > fullest or apart) and RowFit(row, rows[index + 1 :]).is_clear_header:
             below = rows[index + 2 :]
             if merged and repeats_a_word(row) and stands_alone(following, row) and _holds_names(following, below):
                 return index + 1
             is_outdone = following.filled > row.filled and _holds_names(following, below)
             if not (is_outdone or _starts_after_gap(rows[index + 1 :], width, row.filled)):
                 return index
-        if not row.is_marked:
+        if not row.starts_as_comment:
             fullest = max(fullest, len(set(row.cells) - {""}) if merged else row.filled)
     return start
 
@@ -159,7 +159,7 @@ def _starts_after_gap(rows: list[Row], width: int, filled: int) -> bool:
     """Whether a blank line and then a row of names come before any row of data."""
     gaps = [index for index, row in enumerate(rows[:ROWS_OF_DETAILS]) if row.after_gap]
     for index, row in enumerate(rows[: max(gaps, default=-1) + 1]):
-        fit = Fit(row, rows[index + 1 :])
+        fit = RowFit(row, rows[index + 1 :])
         if fit.is_clear_header and not fit.is_annotation and _is_apart(rows, index, filled):
             return True
         if len(row.raw) == width < 2 * row.filled and fit.values and not fit.misfits:
@@ -167,7 +167,7 @@ def _starts_after_gap(rows: list[Row], width: int, filled: int) -> bool:
     return False
 
 
-def _is_device_line(row: Row, below: Sequence[Row]) -> bool:
+def _is_logger_line(row: Row, below: Sequence[Row]) -> bool:
     """Whether it is like a data logger's first line: a serial number among words, above a full row of names."""
     if has_only_labels(row) or 2 * row.kinds.count("word") <= row.filled or below[0].has_values:
         return False
@@ -176,17 +176,17 @@ def _is_device_line(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _holds_names(row: Row, below: Sequence[Row]) -> bool:
-    fit = Fit(row, below)
+    fit = RowFit(row, below)
     return fit.is_clear_header and not fit.is_annotation
 
 
 def _is_title(row: Row, following: Row, width: int) -> bool:
-    if row.is_marked:
+    if row.starts_as_comment:
         # "#,name" and NumPy's "# x,y" are headers, and "#ff0000,red" is data.
         if width == 1 or len(row.raw) != width:
             return width > 1 or bool(CLEAR_COMMENT.match(row.cells[0]))
         spaced = bool(re.match(r"(#|//|%) ", row.cells[0]))
-        return spaced and (following.is_marked or not following.has_values or row.filled == 1)
+        return spaced and (following.starts_as_comment or not following.has_values or row.filled == 1)
     if row.filled > 1 or row.has_values:
         return False
     if len(row.raw) == 1 < width:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from algorithms.errors import listing, warn
 from service.tables.dates import read_period
-from service.tables.formats.fit import MAX_HEADER_ROWS, YEARS, Fit, Row, kind_of
+from service.tables.formats.row_fit import MAX_HEADER_ROWS, YEARS, Row, RowFit, kind_of
 from service.tables.names import join_names
 from service.tables.values import spell
 
@@ -35,7 +35,7 @@ def adjoins(row: Row, below: Row) -> bool:
 
 def spans(row: Row, below: Row) -> bool:
     """Whether a row above the header names groups of its columns, rather than the whole table."""
-    if not adjoins(row, below) or row.is_marked or not has_only_labels(row) or "date" in row.kinds:
+    if not adjoins(row, below) or row.starts_as_comment or not has_only_labels(row) or "date" in row.kinds:
         return False
     left = next((index for index, pair in enumerate(zip(row.cells, below.cells, strict=True)) if any(pair)), 0)
     if row.cells[left].endswith(":") or (row.filled == 1 and row.cells[left]):
@@ -52,7 +52,7 @@ def header_end(rows: list[Row], top: int, end: int) -> int:
     """The index of the first row of data: what follows the last leading row that surely does not fit the columns."""
     stop = end
     for index in range(end, min(top + MAX_HEADER_ROWS, len(rows) - 1)):
-        row, fit = rows[index], Fit(rows[index], rows[index + 1 :])
+        row, fit = rows[index], RowFit(rows[index], rows[index + 1 :])
         if _belongs_to_header(rows[top:index], row, fit):
             stop = index + 1
         elif fit.values or fit.known or not (fit.misfits or fit.new > 1):
@@ -67,7 +67,7 @@ def metadata_end(rows: list[Row], start: int) -> int:
     if stop < start + 2 or not all(map(_is_dated, rows[stop : stop + _DATED_ROWS])):
         return start
     # "All ages" and "Under 1" above 1, 2, 3 are data, since all their other cells fit.
-    fits = {row.cells[0]: Fit(row, rows[stop:]) for row in rows[start:stop]}
+    fits = {row.cells[0]: RowFit(row, rows[stop:]) for row in rows[start:stop]}
     return stop if sum(bool(fit.names - {label}) and not fit.values for label, fit in fits.items()) > 1 else start
 
 
@@ -76,7 +76,7 @@ def _is_dated(row: Row) -> bool:
     return kind_of(first) in ("value", "date") or read_period(first) is not None
 
 
-def _belongs_to_header(above: Sequence[Row], row: Row, fit: Fit) -> bool:
+def _belongs_to_header(above: Sequence[Row], row: Row, fit: RowFit) -> bool:
     if fit.is_annotation or fit.has_units:
         return True
     names = names_of(above)
@@ -107,7 +107,7 @@ def repeats_a_word(row: Row) -> bool:
     return len(set(row.cells) - {""}) < row.filled
 
 
-def is_doubtful(row: Row, fit: Fit) -> bool:
+def is_doubtful(row: Row, fit: RowFit) -> bool:
     """Whether nothing in the first row of data fits the columns, and something does not."""
     if row.has_values or fit.known:
         return False
@@ -126,7 +126,7 @@ def warn_of_left_out(rows: Sequence[Row], below: Sequence[Row], remedy: str) -> 
     """Names the rows of a header that gave no names."""
     groups: dict[bool, list[Row]] = {}
     for row in rows:
-        fit = Fit(row, below)
+        fit = RowFit(row, below)
         groups.setdefault(fit.is_annotation or fit.has_units, []).append(row)
     for are_units, group in groups.items():
         code, held = ("units_row", "units, types or codes") if are_units else ("labels_row", "labels")

@@ -14,7 +14,7 @@ from service.tables.schemas import ColumnRule, ReadAs
 from service.tables.values import BLANKS, MISSING_WORDS
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif")
-_LITTER = frozenset({"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin"})
+_SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin"})
 _NAMED_IN_UTF8 = 0x800
 
 
@@ -26,14 +26,16 @@ def _path(member: zipfile.ZipInfo) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/").lstrip("/"))
 
 
-def _is_litter(path: PurePosixPath) -> bool:
-    return any((part.startswith(".") and part != "..") or part.lower() in _LITTER for part in path.parts)
+def _is_hidden_or_system(path: PurePosixPath) -> bool:
+    return any((part.startswith(".") and part != "..") or part.lower() in _SYSTEM_FILES for part in path.parts)
 
 
 def _files(archive: zipfile.ZipFile) -> list[tuple[PurePosixPath, zipfile.ZipInfo]]:
     """What the sender meant to put in the zip, in the order of the paths."""
     files = ((_path(member), member) for member in archive.infolist() if not member.filename.endswith(("/", "\\")))
-    return sorted(((path, member) for path, member in files if not _is_litter(path)), key=lambda file: file[0].parts)
+    return sorted(
+        ((path, member) for path, member in files if not _is_hidden_or_system(path)), key=lambda file: file[0].parts
+    )
 
 
 def _is_image(path: PurePosixPath) -> bool:

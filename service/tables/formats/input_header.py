@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from algorithms.errors import InputError, Notices
-from service.tables.formats.fit import Row
 from service.tables.formats.header import ROWS_ABOVE, ROWS_OF_DETAILS, filled_rows, warn_of_title
 from service.tables.formats.header_rows import (
     ROWS_OF_METADATA,
@@ -15,6 +14,7 @@ from service.tables.formats.header_rows import (
     warn_of_left_out,
 )
 from service.tables.formats.layout import Layout, Record, is_blank
+from service.tables.formats.row_fit import Row
 from service.tables.names import name_columns
 
 

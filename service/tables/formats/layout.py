@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from service.tables.formats.fit import Row
+from service.tables.formats.row_fit import Row
 
 Record = tuple[int, Sequence[Any]]
 """The line on which a row starts, from 1, and its cells."""
@@ -26,7 +26,7 @@ class Layout:
     header_rows: Sequence[Row] = ()
     """The rows between those two: names, units and the like."""
     is_row: Callable[[Sequence[str]], bool] | None = None
-    """Knows which lines can be read as a model's rows. No guess leaves one of those out."""
+    """For a prediction, whether the model can read a line as a row. Such a line is never left out."""
 
 
 def is_blank(cells: Sequence[Any]) -> bool:

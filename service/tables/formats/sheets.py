@@ -11,12 +11,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from algorithms.errors import InputError, listing, quote, suggestion, warn
 from service.tables.formats.archives import refusing_damage, workbook_format
-from service.tables.formats.extents import Merge, SheetDetails, check_workbook
-from service.tables.formats.grid import data_rows, without_totals
+from service.tables.formats.data_rows import data_rows, without_totals
+from service.tables.formats.extents import check_workbook
 from service.tables.formats.header import find_layout
 from service.tables.formats.layout import is_blank
 from service.tables.formats.raw import Declared, Limits, RawTable, value_column
-from service.tables.formats.styles import xls_details, xlsx_details
+from service.tables.formats.sheet_details import Merge, SheetDetails, xls_details, xlsx_details
 from service.tables.schemas import Format, ReadAs, ReadOptions
 from service.tables.signatures import signature
 

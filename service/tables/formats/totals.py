@@ -15,7 +15,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from algorithms.errors import listing, warn
-from service.tables.formats.fit import kind_of
+from service.tables.formats.row_fit import kind_of
 from service.tables.numbers import read_number
 from service.tables.values import spell
 

@@ -1,15 +1,21 @@
-"""What calamine does not tell of an xlsx or xls sheet: its percent formats, and formulas that have no value."""
+"""What calamine does not tell of a sheet: its percent formats, and formulas that have no value.
+
+Those of an ods file are noted by `extents`, which has to go through all its cells anyway.
+"""
 
 import io
 import posixpath
 import re
 import zipfile
+from array import array
+from collections import defaultdict
+from collections.abc import MutableSequence
+from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 import xlrd
 
 from algorithms.errors import warn
-from service.tables.formats.extents import SheetDetails, column_number
 
 _BUILT_IN_PERCENT = ("9", "10")
 # A quoted or escaped % is only a sign beside the number, and does not scale it.
@@ -20,6 +26,30 @@ _BARE_FORMULA = re.compile(
     _PLACE + rb"""(?![^<>]{0,200}t=["']str)[^<>]{0,400}>\s*<(?:\w+:)?f\b[^<>]*+>(?:[^<]*+</(?:\w+:)?f>)?\s*"""
     rb"(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
 )
+
+
+Merge = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column of the first and the last of some merged cells."""
+
+
+def _places() -> defaultdict[int, MutableSequence[int]]:
+    return defaultdict(lambda: array("q"))
+
+
+@dataclass
+class SheetDetails:
+    """What a sheet declares beside its values. Rows and columns count from 0."""
+
+    merges: list[Merge] = field(default_factory=list)
+    percents: defaultdict[int, MutableSequence[int]] = field(default_factory=_places)
+    """For each column, the rows in which it shows 0.1 as 10%."""
+    bare_formulas: defaultdict[int, MutableSequence[int]] = field(default_factory=_places)
+    """For each column, the rows in which it has a formula that was never calculated."""
+
+
+def column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
 def _is_percent(number_format: str) -> bool:

@@ -86,12 +86,12 @@ class Row:
         return "value" in self.kinds or "date" in self.kinds
 
     @property
-    def is_marked(self) -> bool:
+    def starts_as_comment(self) -> bool:
         """Whether it starts as a comment does."""
         return bool(COMMENT.match(spell(self.raw[0])))
 
 
-class Fit:
+class RowFit:
     """How a row compares with the rows below it. Columns are counted among the judged ones."""
 
     def __init__(self, row: Row, below: Sequence[Row]) -> None:
@@ -213,9 +213,9 @@ class Fit:
     def _units(self) -> set[int]:
         cells = enumerate(zip(self._row.judged, self._row.kinds, strict=True))
         units = {index for index, (cell, kind) in cells if kind == "word" and (cell in UNITS or _UNIT.fullmatch(cell))}
-        return {index for index in units if not self._is_mark(index)}
+        return {index for index in units if not self._is_withheld_figure(index)}
 
-    def _is_mark(self, index: int) -> bool:
+    def _is_withheld_figure(self, index: int) -> bool:
         """Whether the cell comes again among numbers, as the `[c]` or `(D)` of a withheld figure does."""
         cell = self._row.judged[index]
         return index in self._typed and any(peer.judged[index] == cell and peer.has_values for peer in self._peers)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from algorithms.errors import InputError, listing, quote, warn
-from service.tables.formats.fit import COMMENT, Row
 from service.tables.formats.layout import Layout, Record, is_blank, is_ruling
+from service.tables.formats.row_fit import COMMENT, Row
 from service.tables.formats.totals import ends_with_totals
 from service.tables.names import fold
 from service.tables.values import spell
@@ -71,7 +71,7 @@ def data_rows(records: Iterable[Record], layout: Layout, *, strict: bool = False
             # A bare blank line is spacing, but a row of empty cells could have been meant as a row.
             if len(cells) == width or width == 1:
                 gaps.append(line)
-        elif ((len(cells) != width and _is_aside(cells)) or repeats.match(cells)) and not _is_known_row(
+        elif ((len(cells) != width and _is_comment_or_ruling(cells)) or repeats.match(cells)) and not _is_known_row(
             (line, cells), layout
         ):
             others.append(line)
@@ -85,10 +85,10 @@ def data_rows(records: Iterable[Record], layout: Layout, *, strict: bool = False
             notes.append((line, cells))
         else:
             if after_gap or notes:
-                yield from (_fit(note, layout) for note in notes)
+                yield from (_to_width(note, layout) for note in notes)
                 empty += gaps
                 gaps, notes, after_gap = [], [], False
-            yield cells if len(cells) == width else _fit((line, cells), layout)
+            yield cells if len(cells) == width else _to_width((line, cells), layout)
     if empty := empty + (gaps if strict else []):
         warn("empty_rows", f"Rows without any value were left out, at line {listing(empty)}.")
     if others := others + [line for line, _ in notes]:
@@ -98,7 +98,7 @@ def data_rows(records: Iterable[Record], layout: Layout, *, strict: bool = False
 def _is_known_row(record: Record, layout: Layout) -> bool:
     """Whether a line that looks like something else is a row all the same, with a warning if so."""
     try:
-        if layout.is_row is None or not layout.is_row(_fit(record, layout)):
+        if layout.is_row is None or not layout.is_row(_to_width(record, layout)):
             return False
     except RaggedRow:
         return False
@@ -106,7 +106,7 @@ def _is_known_row(record: Record, layout: Layout) -> bool:
     return True
 
 
-def _is_aside(cells: Sequence[Any]) -> bool:
+def _is_comment_or_ruling(cells: Sequence[Any]) -> bool:
     return bool(COMMENT.match(spell(cells[0]))) or is_ruling(cells)
 
 
@@ -127,8 +127,8 @@ def _is_note(cells: Sequence[Any], width: int, after_gap: bool, after_note: bool
     return starts_notes(text) or bool(_ROW_COUNT.fullmatch(text)) or (is_phrase and (after_gap or after_note))
 
 
-def _fit(record: Record, layout: Layout) -> list[Any]:
-    """A row that differs from the first only in separators at its end."""
+def _to_width(record: Record, layout: Layout) -> list[Any]:
+    """Adds or drops empty cells at a row's end to give it the table's width, or raises `RaggedRow`."""
     line, cells = record
     width = layout.width
     if is_blank(cells[width:]) and (len(cells) >= width or (layout.header and is_blank(layout.header[len(cells) :]))):
