@@ -39,7 +39,7 @@ class Advanced:
 class Compiling:
     """The unit has begun or ended compiling a kernel."""
 
-    depth: int
+    depth_change: int
     """1 when a compilation starts, and -1 when it ends."""
 
 
@@ -92,7 +92,7 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def _answer(reporter: _Reporter, unit: Unit[Any], threads: int) -> None:
+def _run_unit(reporter: _Reporter, unit: Unit[Any], threads: int) -> None:
     use_threads(threads)
     try:
         with Notices() as notices:
@@ -129,6 +129,6 @@ def serve(connection: Connection, preload: Sequence[str]) -> None:
     try:
         connection.send(None)
         while True:
-            _answer(reporter, *connection.recv())
+            _run_unit(reporter, *connection.recv())
     except (EOFError, ConnectionError):
         return

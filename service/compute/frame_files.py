@@ -52,7 +52,7 @@ class _Levels(Sequence[Sequence[Label]]):
 
 
 class FrameFiles(InputFiles):
-    """A picklable `Source`."""
+    """A picklable `Source`: calling it opens the frame that `write_frame` left in the folder."""
 
     def __call__(self) -> Frame:
         return self._frame

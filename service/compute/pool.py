@@ -163,15 +163,16 @@ class _Running:
     """What earlier units and the compiler left in the child."""
     fraction: float = 0.0
     compiling: int = 0
+    """How many nested compilations are under way."""
 
     def memory(self) -> int:
         return 0 if self.compiling else self.child.memory() - self.baseline_bytes
 
-    def note_compiling(self, depth: int) -> None:
+    def note_compiling(self, depth_change: int) -> None:
         """Adds to the baseline the growth between the start and the end of the outermost compilation."""
-        before, self.compiling = self.compiling, self.compiling + depth
+        before, self.compiling = self.compiling, self.compiling + depth_change
         if not (before and self.compiling):
-            self.baseline_bytes -= depth * self.child.memory()
+            self.baseline_bytes -= depth_change * self.child.memory()
 
 
 class _Batch:
@@ -229,8 +230,8 @@ class _Batch:
         match message:
             case Advanced(fraction):
                 running.fraction = fraction
-            case Compiling(depth):
-                running.note_compiling(depth)
+            case Compiling(depth_change):
+                running.note_compiling(depth_change)
             case Raised(MemoryError()):
                 raise self._budget.out_of_memory()
             case Raised(error):

@@ -29,7 +29,7 @@ def _require_sqlite(settings: Settings, tool: str) -> None:
 
 
 def _connect(path: Path, timeout: float) -> closing[sqlite3.Connection]:
-    """Never creates the file."""
+    """Opens a database, but never creates its file."""
     return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", timeout, isolation_level=None, uri=True))
 
 
@@ -38,7 +38,7 @@ def _files_of(database: Path) -> list[Path]:
 
 
 def _copy(source: sqlite3.Connection, destination: Path) -> None:
-    """One snapshot, without its free pages. Writers are not held up."""
+    """Copies one snapshot, without its free pages. Writers are not held up."""
     destination.touch(0o600)
     source.execute("VACUUM INTO ?", [str(destination)])
 
@@ -92,6 +92,8 @@ def back_up(settings: Settings, file: Path, *, replace: bool) -> str:
 
 
 def _check(backup: sqlite3.Connection, size: int) -> None:
+    """Raises `sqlite3.DatabaseError` unless the backup, a file of `size` bytes, is whole."""
+
     def first(query: str) -> object:
         return (backup.execute(query).fetchone() or [None])[0]
 
@@ -106,7 +108,7 @@ def _check(backup: sqlite3.Connection, size: int) -> None:
 
 
 def _is_open_elsewhere(path: Path) -> bool:
-    """In WAL mode every connection holds a shared lock, be it a backup's or a shell's."""
+    """Whether anyone, such as a backup or a shell, has it open. In WAL mode each connection holds a shared lock."""
     try:
         with _connect(path, 0) as connection:
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")

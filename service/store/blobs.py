@@ -26,7 +26,7 @@ CHUNK_BYTES = 1 << 20
 CHUNKS_A_TRANSACTION = 4
 """Each commit waits for the disk, and on SQLite other writers wait for each transaction."""
 GRACE_SECONDS = 60.0
-"""How long an unowned blob is spared. A writer or a reader asks again before that runs out."""
+"""How long an unowned blob is safe from the purge. A writer or a reader renews that before it runs out."""
 
 _PURGE_CHUNKS = 16
 
@@ -35,8 +35,8 @@ class BlobDamaged(ValueError):
     """A blob is not as it was written. Its reader knows what it held, and so what to tell the user."""
 
 
-def _spare(session: Session, blob_id: str) -> bool:
-    """Extends an unowned blob's life, unless the purge may have begun on it."""
+def _renew_grace(session: Session, blob_id: str) -> bool:
+    """Starts an unowned blob's grace period again, and says whether it did. Once expired, the purge may have begun."""
     unexpired = update(BlobRecord).where(BlobRecord.id == blob_id, BlobRecord.keep_until >= Now())
     return session.scalar(unexpired.values(keep_until=Now() + GRACE_SECONDS).returning(BlobRecord.id)) is not None
 
@@ -58,22 +58,22 @@ def write(database: Database, source: BufferedIOBase) -> str:
         with database.write(serial=False) as session:
             if first == 0:
                 session.execute(insert(BlobRecord).values(id=blob_id, size=size, keep_until=Now() + GRACE_SECONDS))
-            elif not _spare(session, blob_id):
+            elif not _renew_grace(session, blob_id):
                 raise purged()
             session.execute(insert(ChunkRecord), chunks)
     return blob_id
 
 
 def keep(database: Database, blob_id: str, until: threading.Event) -> None:
-    """Spares an unowned blob, for as long as its owner takes to be ready."""
+    """Keeps an unowned blob from the purge until the event is set."""
     while not until.wait(GRACE_SECONDS / 3):
         with suppress(Unavailable), database.write(serial=False) as session:
-            _spare(session, blob_id)
+            _renew_grace(session, blob_id)
 
 
 def publish(session: Session, blob_id: str) -> None:
     """Makes a blob owned, in the transaction that stores its owner."""
-    if not _spare(session, blob_id):
+    if not _renew_grace(session, blob_id):
         raise purged()
     session.execute(update(BlobRecord).where(BlobRecord.id == blob_id).values(keep_until=None))
 
@@ -94,12 +94,12 @@ def read(database: Database, blob_id: str) -> Iterator[bytes]:
         remaining = session.scalar(select(BlobRecord.size).where(BlobRecord.id == blob_id))
     if remaining is None:
         raise purged()
-    number, checksum, spared_at = 0, xxh3_64(), time.monotonic()
+    number, checksum, renewed_at = 0, xxh3_64(), time.monotonic()
     while remaining > 0:
-        if time.monotonic() - spared_at > GRACE_SECONDS / 3:
-            spared_at = time.monotonic()
+        if time.monotonic() - renewed_at > GRACE_SECONDS / 3:
+            renewed_at = time.monotonic()
             with suppress(Unavailable), database.write() as session:
-                _spare(session, blob_id)
+                _renew_grace(session, blob_id)
         with database.read() as session:
             data = session.scalar(select(ChunkRecord.data).filter_by(blob_id=blob_id, number=number))
             if not data:
@@ -120,8 +120,8 @@ def purge_some(database: Database) -> bool:
             return False
     with database.write() as session:
         # Marked for good, or a clock that is set back would let a writer publish what is left.
-        doomed = update(BlobRecord).where(BlobRecord.id == expired.scalar_subquery(), BlobRecord.keep_until < Now())
-        blob_id = session.scalar(doomed.values(keep_until=0).returning(BlobRecord.id))
+        marking = update(BlobRecord).where(BlobRecord.id == expired.scalar_subquery(), BlobRecord.keep_until < Now())
+        blob_id = session.scalar(marking.values(keep_until=0).returning(BlobRecord.id))
         numbers = session.scalars(select(ChunkRecord.number).filter_by(blob_id=blob_id).limit(_PURGE_CHUNKS)).all()
         session.execute(delete(ChunkRecord).where(ChunkRecord.blob_id == blob_id, ChunkRecord.number.in_(numbers)))
         if len(numbers) < _PURGE_CHUNKS:

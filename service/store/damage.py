@@ -13,7 +13,7 @@ class DatabaseDamaged(Damaged):
 
 
 def damaged_database(cause: object) -> DatabaseDamaged:
-    """For a page or a stored document that cannot be read."""
+    """The error for a page or a stored document that cannot be read."""
     return DatabaseDamaged(
         "database_damaged",
         f"The database is damaged ({cause}). Stop the service, restore a backup "
@@ -22,7 +22,7 @@ def damaged_database(cause: object) -> DatabaseDamaged:
 
 
 def damaged_table(name: str, dataset_id: str, cause: object) -> Damaged:
-    """For a dataset's Parquet file."""
+    """The error for a dataset's damaged Parquet file."""
     return Damaged(
         "table_damaged",
         f"The stored table of dataset {quote(name)} ({dataset_id}) is damaged: {cause}. "
@@ -31,7 +31,7 @@ def damaged_table(name: str, dataset_id: str, cause: object) -> Damaged:
 
 
 def damaged_model(model: str, number: int, cause: object) -> Damaged:
-    """For a version's model file."""
+    """The error for a version's damaged model file."""
     return Damaged(
         "model_damaged",
         f"The stored model of version {number} of {quote(model)} is damaged: {cause}. "

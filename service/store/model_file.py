@@ -25,6 +25,7 @@ def _digest(arrays: Mapping[str, Array]) -> bytes:
 
 
 def dumps(manifest: Json, arrays: Mapping[str, Array]) -> bytes:
+    """The file that holds this manifest and these arrays, with the format's number and a checksum."""
     members = {**arrays, "manifest": np.frombuffer(orjson.dumps({"format": FORMAT, **manifest}), np.uint8)}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, sha256=np.frombuffer(_digest(members), np.uint8), **members)

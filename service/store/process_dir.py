@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 _FOLDER = "run"
 
 
-def _site(root: Path) -> str:
+def _data_dir_id(root: Path) -> str:
     """A name that the processes of one data directory share, and no others."""
     with FileLock(root / "site.lock"):
         site = root / "site"
@@ -47,8 +47,8 @@ class ProcessDir:
     def __init__(self, data_dir: Path) -> None:
         self._root = data_dir / _FOLDER
         self._root.mkdir(exist_ok=True)
-        self._site = _site(self._root)
-        self.id = f"{self._site}-{secrets.token_hex(6)}"
+        self._data_dir_id = _data_dir_id(self._root)
+        self.id = f"{self._data_dir_id}-{secrets.token_hex(6)}"
         self._folder = self._root / self.id
         # The lock comes first, or another process could tidy the new folder away.
         self._lock = FileLock(_lock_of(self._folder), thread_local=False)
@@ -64,12 +64,12 @@ class ProcessDir:
 
     def has_died(self, process_id: str) -> bool:
         """Whether that process is known to have ended. One on another data directory never is: its lock is unseen."""
-        is_neighbour = process_id != self.id and process_id.startswith(self._site)
+        is_neighbour = process_id != self.id and process_id.startswith(self._data_dir_id)
         return is_neighbour and not _is_locked(self._root / process_id)
 
     def tidy(self) -> None:
         """Removes what dead processes left."""
-        for folder in self._root.glob(f"{self._site}-*"):
+        for folder in self._root.glob(f"{self._data_dir_id}-*"):
             if folder.is_dir() and self.has_died(folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
 

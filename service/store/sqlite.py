@@ -53,7 +53,7 @@ class Sqlite:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Keeps writers apart outside SQLite, whose WAL is reported to have a rare race before 3.51.3."""
+        """Holds our own write lock, since SQLite's WAL is reported to have a rare race before 3.51.3."""
         try:
             with (
                 holding(self._thread_lock, self._timeout),
