@@ -225,3 +225,38 @@ def test_an_option_that_the_format_has_no_use_for_is_reported(read):
 @pytest.mark.parametrize("cell", ["é", "e", "\x1b[31mred"])
 def test_a_control_character_may_be_the_delimiter(read, cell):
     assert read(f"a\x1fb\n1\x1f{cell}\n", delimiter="\x1f").table.data.to_pydict() == {"a": [1], "b": [cell]}
+
+
+def test_a_sheet_s_exact_name_goes_before_one_that_differs_by_a_space(read):
+    book = xlsx(**{"Data": [["a"], [1]], "Data ": [["a"], [2]]})
+    assert [read(book, sheet=name).rows for name in ("Data", "Data ")] == [[[1]], [[2]]]
+
+
+@pytest.mark.parametrize("name", ["json records", "json columns", "json rows", "jsonl"])
+def test_header_rows_is_unused_in_json_that_names_its_columns(read, name):
+    upload = read(FILES[name], header_rows=2)
+    assert (upload.rows, upload.read_as.header_rows) == (ROWS, None)
+    assert "header_rows=" in upload.warnings["option_unused"]
+
+
+def test_header_rows_is_used_in_a_json_list_of_lists(read):
+    upload = read(FILES["json lists"], header_rows=1)
+    assert (upload.rows, upload.read_as.header_rows, upload.warnings) == (ROWS, 1, {})
+
+
+@pytest.mark.parametrize(
+    ("inside", "cause"),
+    [(gzip.compress(CSV), "3 times"), (FILES["csv zip"], "3 times"), (FILES["csv zip"][:-9], "cut short")],
+    ids=["gzip", "zip", "damaged zip"],
+)
+def test_three_layers_are_unpacked_and_a_fourth_is_refused(read, refusal, inside, cause):
+    def packed(content):
+        return gzip.compress(zipped({"inner": gzip.compress(content)}))
+
+    assert read(packed(CSV)).rows == read(packed(FILES["xlsx"])).rows == ROWS
+    assert cause in refusal(packed(inside))
+
+
+def test_a_parquet_column_of_structs_is_not_called_damaged_when_it_is_to_be_images(refusal):
+    message = refusal(parquet({"photo": [{"bytes": b"\x89PNG", "path": "1.png"}]}), type=["photo:image"])
+    assert "'photo' holds lists or structs" in message
