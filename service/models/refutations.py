@@ -17,9 +17,17 @@ def record(session: Session, version_id: str, source: RefutationSource, referenc
         session.add(RefutationRecord(**identity, message=message))
 
 
+def _as_imported(refutation: Refutation) -> Refutation:
+    """Marks a monitor's number as another server's, or the monitor with that number here would withdraw it."""
+    if refutation.source != "monitor" or not refutation.reference.isdecimal():
+        return refutation
+    return refutation.model_copy(update={"reference": f"imported:{refutation.reference}"})
+
+
 def restore(session: Session, version_id: str, exported: Sequence[Refutation]) -> None:
     """Gives an imported version the refutations, newest first, that it was exported with."""
-    for found in reversed({(found.source, found.reference): found for found in exported}.values()):
+    distinct = {(found.source, found.reference): found for found in map(_as_imported, exported)}
+    for found in reversed(distinct.values()):
         fields = dict(found) | {"refuted_at": found.refuted_at.timestamp()}
         session.add(RefutationRecord(version_id=version_id, **fields))
 

@@ -370,7 +370,7 @@ class Refutation(Schema):
     source: RefutationSource
     """What found it."""
     reference: str
-    """For an evaluation, the id of its dataset."""
+    """An evaluation's dataset id, or a monitor's number. That follows `imported:` if it came with an import."""
     message: str
     """What was certified, and what the rows showed."""
     refuted_at: datetime

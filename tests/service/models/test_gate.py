@@ -4,13 +4,8 @@ import pytest
 
 from tests.algorithms.guarantees.test_decisions import COSTS, MODEL, payments
 from tests.service.harness import address, as_csv, codes, ok, refused, unique
+from tests.service.monitoring.support import label, monitor, promote, serve, status, train, upload, world
 from tests.service.pages.test_reports import Report
-
-
-def promote(api, version, **conditions):
-    return api.put(
-        f"/v1/models/{version['model']}/aliases/production", json={"version": version["version"], **conditions}
-    )
 
 
 def last_move(api, version):
@@ -127,7 +122,7 @@ def test_a_refutation_stays_with_the_version_and_closes_the_gate(api):
         return codes(api.run("/v1/evaluations", **named(version), dataset=api.upload(as_csv(**rows))["id"]))
 
     def flipped(rows):
-        return rows | {"y": ["ok" if label == "fraud" else "fraud" for label in rows["y"]]}
+        return rows | {"y": ["ok" if truth == "fraud" else "fraud" for truth in rows["y"]]}
 
     assert "certificate_refuted" not in evaluate(fresh)
     # With the training rows among them, these give only an estimate.
@@ -152,3 +147,19 @@ def test_a_refutation_stays_with_the_version_and_closes_the_gate(api):
     assert last_move(api, copy)["certified"][0]["kind"] == "estimate"
     ok(api.delete(f"/v1/models/{copy['model']}/aliases/production"), 204)
     ok(api.delete(address(copy)), 204)
+
+
+def test_an_imported_refutation_is_not_withdrawn_by_a_monitor_that_did_not_find_it(api):
+    version, rows = train(api, upload(api, world(1000, 0))), world(200, 1)
+    monitor(api, version)
+    label(api, version, serve(api, version, rows, None)["ids"], [{"yes": "no", "no": "yes"}[row["y"]] for row in rows])
+    status(api, version, status="refuted", kind="guarantee")
+
+    copy = copy_of(api, version)
+    monitor(api, copy)
+    serve(api, copy, world(10, 2))
+    assert status(api, copy, labelled=10)["status"] == "refuted"
+    assert refused(promote(api, copy, max_error=0.5), 409)["code"] == "certificate_refuted"
+    for imported in copy, copy_of(api, copy):
+        (refutation,) = ok(api.get(address(imported, "/refutations")))["items"]
+        assert (refutation["source"], refutation["reference"]) == ("monitor", "imported:1")
