@@ -47,10 +47,11 @@ def _breaking_changes(old: Version, new: Version) -> Iterator[str]:
     """How a caller of the old version could fail against the new."""
     if _tasks_by_target(old) != _tasks_by_target(new):
         yield "predicts something else"
-    old_inputs = set(old.inputs)
-    if needed := [column.name for column in new.inputs if column not in old_inputs]:
+    # An image's shape is left out, since a caller may send any size.
+    old_inputs, new_inputs = ({column.name: column.type for column in version.inputs} for version in (old, new))
+    if needed := [name for name, kind in new_inputs.items() if old_inputs.get(name) != kind]:
         yield f"needs other inputs ({listing(needed)})"
-    elif new.inputs != old.inputs:
+    elif list(new_inputs) != list(old_inputs):
         yield "takes its inputs in another number or order, which unnamed rows rely on"
     if lost := [capability for capability in old.capabilities if capability not in new.capabilities]:
         yield f"does not offer {' or '.join(lost)}"

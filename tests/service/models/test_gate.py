@@ -4,6 +4,7 @@ import pytest
 
 from tests.algorithms.guarantees.test_decisions import COSTS, MODEL, payments
 from tests.service.harness import address, as_csv, codes, ok, refused, unique
+from tests.service.images.samples import in_base64, stripes, zipped
 from tests.service.monitoring.support import label, monitor, promote, serve, status, train, upload, world
 from tests.service.pages.test_reports import Report
 
@@ -163,3 +164,12 @@ def test_an_imported_refutation_is_not_withdrawn_by_a_monitor_that_did_not_find_
     for imported in copy, copy_of(api, copy):
         (refutation,) = ok(api.get(address(imported, "/refutations")))["items"]
         assert (refutation["source"], refutation["reference"]) == ("monitor", "imported:1")
+
+
+def test_a_version_that_resizes_images_differently_breaks_no_caller(api):
+    files, model = stripes(20), unique("images")
+    for size in "8", "4":
+        version = api.fit(api.upload(zipped(files), image_size=size), model, target="label", algorithm="knn")
+        assert version["inputs"][0]["image_shape"] == [int(size), int(size), 1]
+        ok(promote(api, version))
+        ok(api.post(f"/v1/models/{model}/predict", json={"rows": [{"image": in_base64(files["flat/00000.png"])}]}))
