@@ -81,7 +81,7 @@ def point(
     certified: Sequence[CertifiedFigure] = (),
     key_id: str | None = None,
 ) -> Alias:
-    """Moves or creates an alias. `check_gate` gives `certified`, in no transaction since versions never change."""
+    """Moves or creates an alias. `certified` comes from an earlier `check_gate`, and holds as versions never change."""
     with database.write() as session:
         version = _requested_version(session, model, request)
         gate.refuse_if_refuted(session, version.id, request)  # a refutation may have come since

@@ -1,4 +1,4 @@
-"""The catalog of algorithms."""
+"""The routes that describe the catalog of algorithms."""
 
 from functools import cache
 from typing import Annotated

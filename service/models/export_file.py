@@ -52,11 +52,11 @@ class Imported:
 
     description: VersionDescription
     fingerprint: str
-    """Of the model itself. The exporter's cannot be checked, and would let a changed model pass for a known one."""
+    """The model file's hash. The exporter's cannot be checked, and would let a changed model pass for a known one."""
     refutations: list[Refutation]
 
 
-def wrap(stored: StoredVersion, destination: Path) -> None:
+def write(stored: StoredVersion, destination: Path) -> None:
     """Writes a version's export."""
     manifest, arrays = model_file.loads(stored.file.path.read_bytes())
     version = parse_document(stored.document)
@@ -94,7 +94,7 @@ def _check_description(version: Version, bundle: Bundle) -> None:
 
 
 def _check_parts(bundle: Bundle) -> None:
-    """What predictions and reports take for granted of a model that was trained here."""
+    """Checks what predictions and reports take for granted of a model that was trained here."""
     record, targets = bundle.record, bundle.pipeline.space.targets
     numbers = {rule.name for rule in bundle.reading.inputs if rule.type in NUMBER_TYPES}
     labels = {rule.name for rule in bundle.reading.inputs} - numbers
@@ -124,8 +124,8 @@ def _check_parts(bundle: Bundle) -> None:
             series.check()
 
 
-def _try_out(bundle: Bundle) -> None:
-    """A model that would crash must do so here, rather than in the server."""
+def _predict_trial_rows(bundle: Bundle) -> None:
+    """Predicts blank rows, so that a model that would crash does so here rather than in the server."""
     pipeline, blank = bundle.pipeline, [None] * len(bundle.reading.inputs)
     frame = bundle.reading.reader().read_json({"rows": [blank] * _TRIAL_ROWS}, absent_is_missing=False)
     x = pipeline.encoder.transform(frame)
@@ -138,7 +138,7 @@ def _try_out(bundle: Bundle) -> None:
 
 
 def _as_reported(bundle: Bundle) -> Bundle:
-    """The caveat goes into the evidence, so that a certificate at any δ carries it."""
+    """Marks the evidence as the exporter's word, so that a certificate at any δ says so."""
     evidence = []
     for holdout in bundle.record.evidence:
         training = holdout.training
@@ -222,12 +222,12 @@ def refusal(reason: str) -> InputError:
     return InputError("invalid_model_file", message)
 
 
-def unwrap(upload: Path, destination: Path) -> Imported:
+def check_import(upload: Path, destination: Path) -> Imported:
     """Checks an export, and writes the model file to store."""
     export = read(upload.read_bytes(), refusal)
     with _refusing(refusal):
         bundle = _as_reported(export.bundle)
-        _try_out(bundle)
+        _predict_trial_rows(bundle)
         description, file = _describe_imported(export.version, bundle), bundle.dumps()
     destination.write_bytes(file)
     return Imported(description, hashlib.sha256(file).hexdigest()[:32], export.refutations)

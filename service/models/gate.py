@@ -16,7 +16,7 @@ from service.models import refutations
 from service.models.schemas import AliasRequest, CertifiedFigure
 from service.store.records import MonitorRecord, VersionRecord, WatchRecord
 
-_NEEDS = {
+_WHY_INAPPLICABLE = {
     "max_error": "applies to classification, which this version does not do",
     "max_class_error": "applies to classification, which this version does not do",
     "max_half_width": "applies to regression, which this version does not do",
@@ -25,7 +25,7 @@ _NEEDS = {
 }
 
 
-class _Limited(NamedTuple):
+class _LimitedFigure(NamedTuple):
     """A figure of a certificate, and the limit that a request sets on it."""
 
     condition: str
@@ -36,17 +36,17 @@ class _Limited(NamedTuple):
     """The holdout rows behind the figure."""
 
 
-def _class_figures(certificate: ClassifierCertificate, limits: Mapping[str, float]) -> Iterator[_Limited]:
+def _class_figures(certificate: ClassifierCertificate, limits: Mapping[str, float]) -> Iterator[_LimitedFigure]:
     lines = {line.label: line for line in certificate.per_class}
     find = class_finder(list(lines), "max_class_error")
     for name, limit in limits.items():
         with suppress(InputError):  # it may be another target's
             line = lines[find(name)]
             figure = f"error_bound_after_selection of the class {quote(line.label)}"
-            yield _Limited("max_class_error", figure, line.error_bound_after_selection, limit, line.rows)
+            yield _LimitedFigure("max_class_error", figure, line.error_bound_after_selection, limit, line.rows)
 
 
-def _overall(certificate: Certificate) -> Iterator[tuple[str, str, float | None]]:
+def _overall_figures(certificate: Certificate) -> Iterator[tuple[str, str, float | None]]:
     """For each figure about all rows, the field that limits it, its name and its value."""
     if not isinstance(certificate, ClassifierCertificate):
         yield "max_half_width", "half_width_after_selection", certificate.half_width_after_selection
@@ -57,32 +57,32 @@ def _overall(certificate: Certificate) -> Iterator[tuple[str, str, float | None]
 
 
 def main_figures(certificates: Mapping[str, Certificate]) -> list[CertifiedFigure]:
-    """What the history keeps of a move that set no limit."""
+    """The overall figures, which an alias's history keeps for a move that set no limit."""
     return [
         CertifiedFigure(condition=None, target=target, figure=figure, value=bound, kind=certificate.kind)
         for target, certificate in certificates.items()
-        for _, figure, bound in _overall(certificate)
+        for _, figure, bound in _overall_figures(certificate)
         if bound is not None
     ]
 
 
-def _figures(certificate: Certificate, request: AliasRequest) -> Iterator[_Limited]:
-    """Those that the request limits."""
-    for condition, figure, bound in _overall(certificate):
+def _limited_figures(certificate: Certificate, request: AliasRequest) -> Iterator[_LimitedFigure]:
+    """The certificate's figures on which the request sets a limit."""
+    for condition, figure, bound in _overall_figures(certificate):
         if (limit := getattr(request, condition)) is not None:
-            yield _Limited(condition, figure, bound, limit, certificate.holdout_rows)
+            yield _LimitedFigure(condition, figure, bound, limit, certificate.holdout_rows)
     if isinstance(certificate, ClassifierCertificate) and request.max_class_error:
         yield from _class_figures(certificate, request.max_class_error)
     if certificate.segments and (limit := request.max_segment_error) is not None:
         worst = max(certificate.segments, key=lambda segment: segment.error_bound_after_selection)
         figure = f"error_bound_after_selection of {worst.name}"
-        yield _Limited("max_segment_error", figure, worst.error_bound_after_selection, limit, worst.rows)
+        yield _LimitedFigure("max_segment_error", figure, worst.error_bound_after_selection, limit, worst.rows)
 
 
 def check_certificate(certificate: Certificate, request: AliasRequest, target: str = "") -> list[CertifiedFigure]:
     """The figures that meet the request's limits, or else a `Conflict`. The certificate is at the request's δ."""
     certified = []
-    for condition, figure, bound, limit, rows in _figures(certificate, request):
+    for condition, figure, bound, limit, rows in _limited_figures(certificate, request):
         if certificate.kind != "guarantee" and not request.allow_estimate:
             message = f"The certificate is an estimate. {certificate.assumptions[0]} Pass allow_estimate to accept it."
             raise Conflict("no_guarantee", message)
@@ -106,10 +106,10 @@ def check_limits_apply(certificates: Mapping[str, Certificate], request: AliasRe
         find = class_finder([line.label for part in classifiers for line in part.per_class], "max_class_error")
         for name in request.max_class_error or ():
             find(name)
-    applied = {condition for part in certificates.values() for condition, *_ in _figures(part, request)}
-    for field, need in _NEEDS.items():
+    applied = {condition for part in certificates.values() for condition, *_ in _limited_figures(part, request)}
+    for field, why in _WHY_INAPPLICABLE.items():
         if getattr(request, field) is not None and field not in applied:
-            raise InputError("wrong_gate", f"{field} {need}.", [field])
+            raise InputError("wrong_gate", f"{field} {why}.", [field])
 
 
 def refuse_if_refuted(session: Session, version_id: str, request: AliasRequest) -> None:

@@ -1,4 +1,4 @@
-"""What monitors last said of versions, for the parts of the service that lie below them."""
+"""Reads monitors' stored statuses. The list of models needs them, and may not import `service.monitoring`."""
 
 from collections.abc import Sequence
 
@@ -12,12 +12,12 @@ from service.store.records import MonitorRecord, WatchRecord
 
 
 def closes_gate(status: Json) -> bool:
-    """Whether a status is a refutation, and not just an estimate of one."""
+    """Whether a status refutes the certificate with a guarantee, so that the gate must refuse the version."""
     return bool(status["status"] == "refuted" and status["kind"] == "guarantee")
 
 
 def current_status(session: Session, watch: WatchRecord) -> Json:
-    """The stored status, with what has become known by other ways: an evaluation, an earlier monitor, a deletion."""
+    """The stored status, corrected for a deleted challenger and for refutations that this watch did not find."""
     status = watch.status if watch.challenger_id else {**watch.status, "challenger": None}
     if watch.version_id and not closes_gate(status) and (found := refutations.of_version(session, watch.version_id, 1)):
         return {**status, "status": "refuted", "kind": "guarantee", "statement": found[0].message}

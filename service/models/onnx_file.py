@@ -26,7 +26,7 @@ def _column(rule: ColumnRule) -> InputColumn:
 
 
 def _metadata(stored: StoredVersion, version: Version, input_names: Iterable[str]) -> dict[str, str]:
-    """Each value is JSON."""
+    """The graph's metadata, with each value as JSON."""
     facts = version.model_dump(mode="json", include=_FACTS)
     facts["inputs"] = [
         {"name": name, "column": column.name, "type": column.type}

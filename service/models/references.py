@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from algorithms.errors import InputError, Notice, quote
 from algorithms.features.labels import fold
 from algorithms.guarantees.certificate import Certificate
 from algorithms.matrix import Target
 from algorithms.planning.recipe import Recipe
-from algorithms.schema import Schema, Task
+from algorithms.schema import Schema
 from algorithms.units import Source
 from service.datasets.references import DatasetRef
 from service.errors import NotFound
 from service.jobs.kinds import Payload
 from service.models.bundle import ReadingRules
 from service.models.certificates import by_target
-from service.models.schemas import VersionNumber
+from service.models.schemas import VersionNumber, VersionTask
 from service.models.stored import ModelFile, StoredVersion
 from service.workspace import Workspace
 
@@ -51,7 +51,7 @@ class VersionsPayload(Payload):
         return [VersionRef.named_in(workspace, VersionReference(**dict(version))) for version in self.versions]
 
     def warnings_with(self, notices: Sequence[Notice]) -> list[Notice]:
-        """Those given when the job was accepted, then these, each once."""
+        """The warnings from when the job was accepted, followed by `notices`, each once."""
         return list(dict.fromkeys([*self.warnings, *notices]))
 
 
@@ -65,9 +65,9 @@ class VersionRef:
     """How payloads and results name it."""
     file: ModelFile
     dataset: str
-    """The id of the one that it was trained on."""
+    """The id of the dataset that it was trained on."""
     recipe: Recipe
-    task: Task | Literal["multi_target"]
+    task: VersionTask
     targets: tuple[Target, ...]
     reading: ReadingRules
     delta: float

@@ -30,19 +30,19 @@ _LEADING_FIELDS = (
 )
 
 
-def living_models() -> Select[ModelRecord]:
-    """A query for the models that have versions. Another's record stays only to keep its numbers unique."""
+def models_with_versions() -> Select[ModelRecord]:
+    """A query for the models that have versions. An emptied model keeps its record, so that no number is reused."""
     return select(ModelRecord).where(exists().where(VersionRecord.model == ModelRecord.name))
 
 
 def find_model(session: Session, name: str) -> ModelRecord:
     """The model with this name. Raises `NotFound`, with the nearest name, if it has no versions."""
-    model = session.scalar(living_models().filter_by(name=name)) if is_name(name) else None
+    model = session.scalar(models_with_versions().filter_by(name=name)) if is_name(name) else None
     if model is None:
         if job := queue.next_training(session, name):
             message = f"Model {quote(name)} has no version yet: job {job.id}, which trains one, is {job.status}."
             raise NotFound("unknown_model", f"{message} GET /v1/jobs/{job.id}?wait=60 waits for it.")
-        names = [other.name for other in session.scalars(living_models().limit(1000))]
+        names = [other.name for other in session.scalars(models_with_versions().limit(1000))]
         raise NotFound("unknown_model", f"There is no model {quote(name)}. {suggestion(name, names)}")
     return model
 
@@ -137,7 +137,7 @@ def add_version(session: Session, name: str, blob_id: str, fingerprint: str, des
 
 
 def delete_version(session: Session, version: VersionRecord) -> None:
-    """Deletes a version, unless an alias points at it or a job needs it. The last takes the monitor with it."""
+    """Deletes a version, unless an alias points at it or a job needs it. Deleting the last ends the monitor."""
     described = f"version {version.number} of {quote(version.model)}"
     if aliases := session.scalars(select(AliasRecord.name).filter_by(version_id=version.id)).all():
         raise Conflict("aliased", f"The alias {listing(aliases)} points at {described}. Move or delete it first.")

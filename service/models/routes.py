@@ -1,4 +1,4 @@
-"""The registry of models, versions and aliases."""
+"""The routes of models, versions and aliases."""
 
 from typing import Annotated
 
@@ -27,11 +27,11 @@ from service.workspace import WorkspaceDep, open_workspace, run_heavy
 
 routes = router("Models")
 
-_MODEL = "The model's name."
+_MODEL_HELP = "The model's name."
 _VERSION = "/v1/models/{model}/versions/{version}"
 _ALIAS = "/v1/models/{model}/aliases/{alias}"
 
-ModelName = Annotated[str, Path(description=_MODEL, openapi_examples=example("species"))]
+ModelName = Annotated[str, Path(description=_MODEL_HELP, openapi_examples=example("species"))]
 Reference = Annotated[str, Path(description="A number, `latest` or an alias.", openapi_examples=example("1"))]
 AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("production"))]
 
@@ -52,7 +52,7 @@ def get_model(resources: ResourcesDep, model: ModelName) -> schemas.Model:
 
 @routes.delete("/v1/models/{model}", status_code=204, responses=problems(404, 409, 503))
 def delete_model(
-    resources: ResourcesDep, model: Annotated[str, Path(description=_MODEL, openapi_examples=example("mass"))]
+    resources: ResourcesDep, model: Annotated[str, Path(description=_MODEL_HELP, openapi_examples=example("mass"))]
 ) -> None:
     """Deletes a model and all its versions, unless it has aliases."""
     with resources.database.write() as session:

@@ -220,7 +220,7 @@ class VersionSummary(Schema):
     algorithm: str
     """The name of the algorithm that was fitted."""
     statement: str
-    """Its certificate's statement, or a sentence that says why there is none."""
+    """Its certificate's statement, or a sentence that says that there is none, or one for each target."""
     description: str | None
     """Your own words about it."""
     tags: dict[str, str]

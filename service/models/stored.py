@@ -66,6 +66,13 @@ def document_of(session: Session, version_id: str) -> str:
     return text
 
 
+def read_document(database: Database, version_id: str) -> Json:
+    """A version's document, parsed but not validated."""
+    with database.read() as session:
+        document: Json = parse_document(document_of(session, version_id))
+    return document
+
+
 def schema_of(database: Database, version_id: str) -> VersionSchema:
     """What a version's callers need to know. Any of them may ask, so whole documents are parsed one at a time."""
     with _parsing:
@@ -133,10 +140,3 @@ class StoredVersion:
     def bundle(self) -> Bundle:
         """Loads the model file."""
         return self.file.bundle()
-
-
-def read_document(database: Database, version_id: str) -> Json:
-    """A version's document, parsed but not validated."""
-    with database.read() as session:
-        document: Json = parse_document(document_of(session, version_id))
-    return document

@@ -1,4 +1,4 @@
-"""Export and import of a version."""
+"""The routes that export and import a version."""
 
 from importlib.util import find_spec
 from typing import Annotated, Literal
@@ -60,7 +60,7 @@ async def export_version(
 
     def export() -> int:
         stored = StoredVersion.fetch(workspace, model, version)
-        workspace.call(onnx_file.write if file_format == "onnx" else export_file.wrap, stored, exported)
+        workspace.call(onnx_file.write if file_format == "onnx" else export_file.write, stored, exported)
         return stored.number
 
     name = f"{model}-{await run_heavy(export)}.{file_format}"
@@ -90,7 +90,7 @@ async def import_version(
 
     def store() -> Response:
         try:
-            imported = workspace.call(export_file.unwrap, upload, checked)
+            imported = workspace.call(export_file.check_import, upload, checked)
         except ChildDied as error:
             raise export_file.refusal(f"the process that tried it out crashed. {error}") from error
         with checked.open("rb") as file:

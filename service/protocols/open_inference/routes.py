@@ -190,7 +190,8 @@ def get_model_configuration(address: Addressed, tensors: _Tensors) -> schemas.Mo
 def list_model_names(resources: ResourcesDep) -> schemas.ModelNames:
     """Names all the models."""
     with resources.database.read() as session:
-        return schemas.ModelNames(models=sorted(model.name for model in session.scalars(registry.living_models())))
+        models = session.scalars(registry.models_with_versions())
+        return schemas.ModelNames(models=sorted(model.name for model in models))
 
 
 @routes.post("/v2/repository/index", responses=problems(503))
