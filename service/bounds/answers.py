@@ -12,18 +12,18 @@ from service.bounds.schemas import BoundAnswer, EpsilonBoundAnswer, EpsilonQuest
 
 
 @dataclass(frozen=True)
-class Hypotheses:
-    """What a request tells of the class that its bound ranges over."""
+class ClassCapacity:
+    """The capacity and the number of labels of a request's hypothesis class, and the warnings from finding them."""
 
     capacity: Capacity
     labels: int = 2
     notices: tuple[Notice, ...] = ()
 
 
-_UNSTATED = Hypotheses(Capacity())
+_UNSTATED = ClassCapacity(Capacity())
 
 
-def answer_in_upper(bound: Bound, question: UpperQuestion, hypotheses: Hypotheses = _UNSTATED) -> BoundAnswer:
+def answer_in_upper(bound: Bound, question: UpperQuestion, hypotheses: ClassCapacity = _UNSTATED) -> BoundAnswer:
     """Solves a bound on the true error itself."""
     solution = solve(bound, question.m, question.upper, question.delta)
     lower = bound.lower(solution.m, solution.ln_delta)
@@ -31,7 +31,7 @@ def answer_in_upper(bound: Bound, question: UpperQuestion, hypotheses: Hypothese
 
 
 def answer_in_epsilon(
-    bound: Bound, question: EpsilonQuestion, hypotheses: Hypotheses = _UNSTATED
+    bound: Bound, question: EpsilonQuestion, hypotheses: ClassCapacity = _UNSTATED
 ) -> EpsilonBoundAnswer:
     """Solves a bound on the gap between the true error and the training error."""
     observed = question.train_error
@@ -55,7 +55,9 @@ def _add(a: float, b: float) -> float:
     return float(Decimal(str(a)) + Decimal(str(b)))
 
 
-def _fields(bound: Bound, solution: Solution, lower: float | None, upper: float | None, hypotheses: Hypotheses) -> Json:
+def _fields(
+    bound: Bound, solution: Solution, lower: float | None, upper: float | None, hypotheses: ClassCapacity
+) -> Json:
     # Without a training error, the best case is that it is 0.
     reach = solution.target if upper is None else upper
     vacuous = reach >= 1 or solution.delta >= 1

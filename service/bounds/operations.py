@@ -12,7 +12,7 @@ from algorithms.theory.single import OccamKl
 from algorithms.theory.vc import Vc, VcBound, VcLecture, VcRelative
 from algorithms.theory.wording import percent_up
 from service.bounds import schemas
-from service.bounds.answers import Hypotheses, answer_in_epsilon, answer_in_upper
+from service.bounds.answers import ClassCapacity, answer_in_epsilon, answer_in_upper
 
 
 def haussler(form: type[Haussler], request: schemas.FiniteClassRequest) -> schemas.EpsilonBoundAnswer:
@@ -88,13 +88,13 @@ def require_one(request: Schema, *fields: str) -> None:
         raise InputError("choose_one", f"Give exactly one of {listing(fields)}; {found}.")
 
 
-def _size(request: schemas.FiniteClassRequest) -> tuple[float, Hypotheses]:
+def _size(request: schemas.FiniteClassRequest) -> tuple[float, ClassCapacity]:
     require_one(request, "h_size", "ln_h", "hypothesis_class")
     if (named := request.hypothesis_class) is None:
         ln_h = request.ln_h or math.log(request.h_size or 1)
         # A larger one may have lost digits on its way here, as a double.
         is_exact = request.h_size is not None and request.h_size % 1 == 0 and request.h_size < 2**53
-        return ln_h, Hypotheses(Capacity(ln_h, int(request.h_size or 1) if is_exact else None))
+        return ln_h, ClassCapacity(Capacity(ln_h, int(request.h_size or 1) if is_exact else None))
     hypotheses = _measure(named)
     if hypotheses.capacity.ln_h is None:
         message = f"The class {quote(named.name)} is infinite. Use a VC bound, such as 'vc_vapnik'."
@@ -102,20 +102,20 @@ def _size(request: schemas.FiniteClassRequest) -> tuple[float, Hypotheses]:
     return hypotheses.capacity.ln_h, hypotheses
 
 
-def _dimension(request: schemas.VcRequest | schemas.VcRelativeRequest) -> tuple[int, Hypotheses]:
+def _dimension(request: schemas.VcRequest | schemas.VcRelativeRequest) -> tuple[int, ClassCapacity]:
     require_one(request, "vc_dim", "hypothesis_class")
     named = request.hypothesis_class
-    hypotheses = Hypotheses(Capacity(vc_dim=request.vc_dim)) if named is None else _measure(named)
+    hypotheses = ClassCapacity(Capacity(vc_dim=request.vc_dim)) if named is None else _measure(named)
     if hypotheses.capacity.vc_dim is None:
         message = "VC bounds hold for two labels only. Use 'hoeffding' or 'occam_binomial' for more."
         raise InputError("two_classes_only", message, ["body", "hypothesis_class", "classes"])
     return hypotheses.capacity.vc_dim, hypotheses
 
 
-def _measure(named: schemas.HypothesisClass) -> Hypotheses:
+def _measure(named: schemas.HypothesisClass) -> ClassCapacity:
     with Notices() as notices:
         capacity = capacity_of(**named.model_dump(exclude_none=True))
-    return Hypotheses(capacity, named.classes, tuple(notices))
+    return ClassCapacity(capacity, named.classes, tuple(notices))
 
 
 def _training_error(request: schemas.VcRelativeRequest | schemas.OccamKlRequest) -> TrainingError:

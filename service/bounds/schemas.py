@@ -233,7 +233,7 @@ class BoundAnswer(_Answer):
     lower: float | None
     """The least that the true error can be, for a two-sided bound that has an `upper`."""
     h_size: int | None
-    """The size of a named `hypothesis_class`, or a bound on it, if that is below 2^53."""
+    """The size of the class, or a bound on it, if that is known and is a whole number below 2^53."""
     ln_h: float | None
     """The natural logarithm of the size of the class, if known."""
     vc_dim: int | None

@@ -1,7 +1,7 @@
 """The comparison job: two stored versions on the same rows, which neither was trained on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from sqlalchemy.orm import Session
@@ -81,13 +81,13 @@ def _common_costs(versions: Sequence[VersionRef], target: str, request: Comparis
 
 @dataclass(frozen=True)
 class _Compare:
-    """The unit that compares two model files, each on the test table as it reads it."""
+    """The unit that compares two model files, each of which reads the test table by its own rules."""
 
     models: Sequence[tuple[ModelFile, Recipe, Source]]
     target: str
     holdouts: Sequence[RowSet]
     is_random: bool
-    costs: tuple[Cost, ...] = ()
+    costs: tuple[Cost, ...]
 
     @classmethod
     def of(
@@ -97,12 +97,13 @@ class _Compare:
         target: str,
         rows: TestRows,
         rule: RepeatedRows | None,
+        costs: tuple[Cost, ...],
     ) -> Self:
         models = [
             (version.file, version.recipe.with_repeated_rows(rule), version.read(workspace, rows.dataset, scored=True))
             for version in versions
         ]
-        return cls(models, target, rows.holdouts, rows.is_random)
+        return cls(models, target, rows.holdouts, rows.is_random, costs)
 
     def _load(self) -> tuple[list[Pipeline], list[ComparedModel]]:
         pipelines, models = [], []
@@ -127,7 +128,7 @@ def prepare(workspace: Workspace, request: ComparisonRequest) -> JobSpec:
         target = _common_target(versions, request.target)
         costs = _common_costs(versions, target, request)
         rows = _test_rows(workspace, versions, request.dataset)
-        workspace.call(_Compare.of(workspace, versions, target, rows, request.repeated_rows).check)
+        workspace.call(_Compare.of(workspace, versions, target, rows, request.repeated_rows, costs).check)
     payload = ComparisonPayload(
         versions=[version.used for version in versions],
         warnings=notices,
@@ -146,7 +147,7 @@ def run(context: JobContext, payload: ComparisonPayload) -> Commit:
     versions = payload.find_versions(workspace)
     with Notices() as notices:
         rows = _test_rows(workspace, versions, payload.dataset)
-        unit = replace(_Compare.of(workspace, versions, target, rows, payload.repeated_rows), costs=payload.costs)
+        unit = _Compare.of(workspace, versions, target, rows, payload.repeated_rows, payload.costs)
         (verdict,) = context.run([unit], Stage("comparing"))
     warnings = payload.warnings_with(notices)
     result = Comparison(

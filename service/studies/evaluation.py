@@ -92,7 +92,7 @@ def prepare(workspace: Workspace, request: EvaluationRequest) -> JobSpec:
 
 
 def _importances(context: JobContext, version: VersionRef, source: Source) -> list[list[Importance]]:
-    """For each target."""
+    """For each target, the inputs ranked by permutation importance."""
     columns = [rule.name for rule in version.reading.inputs]
     step = -(-len(columns) // _MAX_UNITS)
     units = [
@@ -122,13 +122,13 @@ def _test_certificates(session: Session, version: VersionRef, dataset: DatasetRe
 
 def run(context: JobContext, payload: EvaluationPayload) -> Commit:
     """Scores the version. Its certificates wait for the commit, in which the ledger counts this use of the rows."""
-    (version,), shuffles = payload.find_versions(context.workspace), payload.importances
+    (version,) = payload.find_versions(context.workspace)
     dataset = DatasetRef.named_in(context.workspace, payload.dataset, "dataset")
     with Notices() as notices:
         source = version.read(context.workspace, dataset, scored=True)
         unit = _Assess(version.file, version.recipe, source, payload.repeated_rows)
-        (assessment,) = context.run([unit], Stage("evaluating", 0, 0.1 if shuffles else 1))
-    importances = _importances(context, version, source) if shuffles else None
+        (assessment,) = context.run([unit], Stage("evaluating", 0, 0.1 if payload.importances else 1))
+    importances = _importances(context, version, source) if payload.importances else None
 
     def describe(session: Session, index: int) -> TargetEvaluation:
         target = version.targets[index]

@@ -26,9 +26,9 @@ class TestRows:
 
     dataset: DatasetRef
     holdouts: Sequence[RowSet] = ()
-    """The rows are those in all of these, or without any the whole dataset."""
+    """The test rows are the intersection of these. If there are none, they are the whole dataset."""
     is_random: bool = False
-    """A random holdout of both, in which a row equal to a training row is a natural repeat."""
+    """Whether both versions held the rows out at random, so that one equal to a training row is a natural repeat."""
     digests: Sequence[str] = ("", "")
     """What the ledger calls these rows, for each version."""
     needed: Sequence[DatasetRef] = ()
@@ -37,7 +37,7 @@ class TestRows:
 
 @dataclass(frozen=True)
 class _Table:
-    """A table in a line of appends."""
+    """One of a series of tables, each of which extends the one before by an append."""
 
     id: str
     content: str
@@ -51,7 +51,7 @@ class _Holdout:
     trained_on: DatasetRef
     dataset: DatasetRef
     """The table that they are rows of or, if that was deleted, a descendant of it."""
-    line: Sequence[_Table]
+    lineage: Sequence[_Table]
     """That table's ancestors, and last itself."""
     rows: RowSet
     digest: str
@@ -71,7 +71,7 @@ def _find_and_digest(recipe: Recipe, tables: Tables, first_rows: int | None) -> 
     return rows, "" if tables.holdout else digest_rows(tables.main(), rows), len((tables.holdout or tables.main)())
 
 
-def _with_rows_of(workspace: Workspace, dataset_id: str) -> DatasetRef:
+def _dataset_or_descendant(workspace: Workspace, dataset_id: str) -> DatasetRef:
     """The dataset or, if it was deleted, one that begins with its rows."""
     try:
         return DatasetRef.named_in(workspace, dataset_id)
@@ -88,7 +88,7 @@ def _holdout_of(workspace: Workspace, version: VersionRef) -> _Holdout:
         reason = "it has none" if recipe.holdout is None else "it was refitted on its holdout"
         raise _no_holdout(f"No holdout can test {version}: {reason}")
     try:
-        main = _with_rows_of(workspace, version.dataset)
+        main = _dataset_or_descendant(workspace, version.dataset)
         other = None if recipe.holdout.dataset is None else DatasetRef.named_in(workspace, recipe.holdout.dataset)
     except InputError:
         raise _no_holdout(f"The dataset with the holdout of {version} is not on this server") from None
@@ -97,14 +97,14 @@ def _holdout_of(workspace: Workspace, version: VersionRef) -> _Holdout:
         tables = open_tables(workspace, recipe, main, other, recipe.features or ())
         rows, digest, length = workspace.call(_find_and_digest, recipe, tables, first_rows)
     dataset = other or main
-    line = [_Table(table.id, table.content, table.rows) for table in dataset.ancestors if table.rows <= length]
-    if not line or line[-1].rows < length:
-        line.append(_Table(dataset.id, dataset.content, length))
-    return _Holdout(main, dataset, line, rows, digest, recipe.holdout.fraction is not None)
+    lineage = [_Table(table.id, table.content, table.rows) for table in dataset.ancestors if table.rows <= length]
+    if not lineage or lineage[-1].rows < length:
+        lineage.append(_Table(dataset.id, dataset.content, length))
+    return _Holdout(main, dataset, lineage, rows, digest, recipe.holdout.fraction is not None)
 
 
 def _unseen_by(holdout: RowSet, shared: int, length: int) -> RowSet:
-    """Those of the holdout that are among the first `shared` rows, and all rows from there to `length`."""
+    """The holdout's rows that are among the first `shared` rows, and all rows from there to `length`."""
     rows = holdout.numbers()
     return RowSet.of(np.concatenate([rows[rows < shared], np.arange(shared, length)]))
 
@@ -112,18 +112,21 @@ def _unseen_by(holdout: RowSet, shared: int, length: int) -> RowSet:
 def common_holdout(workspace: Workspace, versions: Sequence[VersionRef]) -> TestRows:
     """The rows that one version held out, and the other held out too or never had."""
     first, second = (_holdout_of(workspace, version) for version in versions)
-    earlier, later = sorted((first, second), key=lambda holdout: len(holdout.line))
+    earlier, later = sorted((first, second), key=lambda holdout: len(holdout.lineage))
     is_random = first.is_random and second.is_random
     needed = first.trained_on, second.trained_on, first.dataset, second.dataset
-    pairs = zip(first.line, second.line, strict=False)
+    pairs = zip(first.lineage, second.lineage, strict=False)
     if shared := [table for table, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]:
         # Two appends to one table may bring the same rows, so they have only that table's in common.
-        length = (later.line if len(shared) == len(earlier.line) else shared)[-1].rows
+        length = (later.lineage if len(shared) == len(earlier.lineage) else shared)[-1].rows
         unseen = workspace.call(_unseen_by, earlier.rows, shared[-1].rows, length)
         return TestRows(later.dataset, (unseen, later.rows), is_random, (first.digest, second.digest), needed)
-    if first.line[0].content != second.line[0].content and first.line[-1].content != second.line[-1].content:
+    if (
+        first.lineage[0].content != second.lineage[0].content
+        and first.lineage[-1].content != second.lineage[-1].content
+    ):
         raise _no_holdout("The holdouts are of different tables")
     # Another upload of the table may be in another order, and then only values tell what the other trained on.
-    tested = later if len(later.line) > len(earlier.line) else first
+    tested = later if len(later.lineage) > len(earlier.lineage) else first
     is_random = is_random and first.digest == second.digest
     return TestRows(tested.dataset, [tested.rows], is_random, [tested.digest] * 2, needed)

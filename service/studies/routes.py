@@ -1,4 +1,4 @@
-"""Starting studies."""
+"""The routes that start studies."""
 
 from typing import Annotated
 
@@ -27,7 +27,9 @@ _CROSS_VALIDATIONS = {
     },
 }
 _CURVES = {"Would more rows help?": {**_SPECIES, "algorithm": "logistic_regression", "sizes": [10, 30, 100, 250]}}
-_DECOMPOSITIONS = {"From stiff to supple": {**_MASS, "algorithm": "knn", "grid": {"n_neighbors": [100, 10, 1]}}}
+_DECOMPOSITIONS = {
+    "From underfitting to overfitting": {**_MASS, "algorithm": "knn", "grid": {"n_neighbors": [100, 10, 1]}}
+}
 _EVALUATIONS = {"Which inputs matter?": {"model": "species", "version": 1, "dataset": "penguins", "importances": True}}
 _COMPARISONS = {
     "On their holdout": {"models": [{"model": "species", "version": 1}, {"model": "species", "version": 2}]}
