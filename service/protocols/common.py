@@ -20,7 +20,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN', re.DOTALL)
 
 
-class Foreign(Documented):
+class ProtocolSchema(Documented):
     """Part of another protocol's request. Clients add fields of their own, so unknown ones are passed over."""
 
     model_config = ConfigDict(strict=True)
@@ -64,7 +64,7 @@ async def _version(version: Reference) -> None:
     """Describes the parameter, which `_address` reads."""
 
 
-Addressed = Annotated[Address, Depends(_address)]
+AddressDep = Annotated[Address, Depends(_address)]
 """How an endpoint that serves a path with `{version}` and one without asks for the address."""
 
 VERSIONED = [Depends(_version)]

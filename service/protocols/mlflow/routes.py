@@ -13,7 +13,7 @@ from service.models.examples import PENGUIN, PENGUIN_CSV
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
 from service.predictions.serving import parse_query, serving
-from service.protocols.common import VERSIONED, Addressed
+from service.protocols.common import VERSIONED, AddressDep
 from service.protocols.mlflow.codec import CSV, INLINE_BYTES, PARQUET, InvocationCodec
 from service.protocols.mlflow.schemas import Invocation, InvocationError, InvocationOptions, InvocationReply
 from service.resources import ResourcesDep
@@ -122,7 +122,7 @@ async def invoke_version(request: Request, model: ModelName, version: Reference)
 @routes.get(f"{_MODEL}/health", name="check_model_health", **_TEXT)
 @routes.get(f"{_MODEL}/ping", **_TEXT)
 @needs("none")
-def ping_model(request: Request, resources: ResourcesDep, address: Addressed) -> str:
+def ping_model(request: Request, resources: ResourcesDep, address: AddressDep) -> str:
     """Answers with a newline if the version exists."""
     # Anyone may call this, so it loads nothing, and its error does not name the models that do exist.
     if serving(request).predictors.peek(address) is None:
@@ -136,7 +136,7 @@ def ping_model(request: Request, resources: ResourcesDep, address: Addressed) ->
 
 @routes.get(f"{_VERSION}/version", name="get_release_at_version", dependencies=VERSIONED, **_TEXT)
 @routes.get(f"{_MODEL}/version", **_TEXT)
-async def get_release(request: Request, address: Addressed) -> str:
+async def get_release(request: Request, address: AddressDep) -> str:
     """Gives the server's release, where MLflow gives its own."""
     await serving(request).find(address)
     return str(request.app.version)

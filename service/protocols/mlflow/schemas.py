@@ -7,7 +7,7 @@ from pydantic import Field, SkipValidation
 from algorithms.errors import Notice
 from algorithms.schema import Json, Label, Schema
 from service.predictions.schemas import ClassPredictions, Intervals, MaxError, NumberPredictions, Sets
-from service.protocols.common import Foreign, RowOptions
+from service.protocols.common import ProtocolSchema, RowOptions
 
 _Record = dict[str, Label | None]
 _Row = list[Label | None]
@@ -15,6 +15,8 @@ _AnyRows = SkipValidation[list[_Record] | list[_Row] | _Row | dict[str, _Row] | 
 
 
 class InvocationOptions(RowOptions):
+    """The options in the query or in `params`."""
+
     probabilities: bool = False
     """Adds `classes` and `probabilities`."""
     scores: bool = False
@@ -24,7 +26,7 @@ class InvocationOptions(RowOptions):
     max_error: MaxError = None
 
 
-class SplitFrame(Foreign):
+class SplitFrame(ProtocolSchema):
     """A frame as pandas' `to_dict(orient="split")` gives it. Its `index` is passed over."""
 
     columns: Annotated[list[Any], Field(json_schema_extra={"items": {"type": ["string", "integer"]}})] | None = None
@@ -33,7 +35,7 @@ class SplitFrame(Foreign):
     """The rows."""
 
 
-class Invocation(Foreign):
+class Invocation(ProtocolSchema):
     """The rows to predict, in exactly one of four fields. `null` and `NaN` are missing values."""
 
     dataframe_split: SplitFrame | None = None

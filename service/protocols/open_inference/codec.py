@@ -22,7 +22,7 @@ from service.protocols.open_inference.schemas import InferOptions, InferParamete
 _NO_PARAMETERS = InferParameters()
 _NO_OUTPUT_PARAMETERS = OutputParameters()
 # A value for each parameter that adds outputs.
-_EXAMPLES = {"coverage": 0.9, "max_error": 0.05}
+_EXAMPLE_VALUES = {"coverage": 0.9, "max_error": 0.05}
 
 
 @dataclass(slots=True)
@@ -33,9 +33,9 @@ class Asked:
     named: dict[str, bool]
     """Whether each output that the request names is to be binary."""
     binary: bool
-    """Whether the default outputs are, if it names none."""
+    """Whether the default outputs are to be binary, if it names none."""
     options: InferOptions
-    """The query's, with the request's parameters over them."""
+    """The query's options, overridden by the request's parameters."""
 
     def outputs(self, bundle: Bundle) -> list[Output]:
         """The outputs that were named or, if none was, the defaults."""
@@ -44,7 +44,7 @@ class Asked:
             return [
                 output
                 for output in outputs.values()
-                if output.needs is None or (output.needs in _EXAMPLES and getattr(self.options, output.needs))
+                if output.needs is None or (output.needs in _EXAMPLE_VALUES and getattr(self.options, output.needs))
             ]
         named = [name for name in self.named if name != IDS]
         for name in named:
@@ -52,8 +52,8 @@ class Asked:
                 raise InputError(
                     "unknown_output", f"This version has no output {quote(name)}. It has {listing(outputs)}."
                 )
-            if (needs := outputs[name].needs) in _EXAMPLES and not getattr(self.options, needs):
-                message = f"The output {quote(name)} needs the parameter {needs}, such as {_EXAMPLES[needs]}."
+            if (needs := outputs[name].needs) in _EXAMPLE_VALUES and not getattr(self.options, needs):
+                message = f"The output {quote(name)} needs the parameter {needs}, such as {_EXAMPLE_VALUES[needs]}."
                 raise InputError(f"no_{needs}", message)
         return [outputs[name] for name in named]
 

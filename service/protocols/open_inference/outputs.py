@@ -56,10 +56,10 @@ class Output:
 
     name: str
     field: str
-    """Of `TargetPredictions`."""
+    """The field of `TargetPredictions` that holds its values."""
     needs: Need
     target: int
-    """Which of the version's."""
+    """The index of its target."""
 
     def describe(self, targets: Sequence[TargetPredictions], rows: int) -> Tensor:
         """The tensor without its values. Of `targets` it needs only the predictions and the probabilities."""
@@ -114,12 +114,12 @@ IDS = "ids"
 
 
 def describe_ids(rows: int) -> Tensor:
-    """That tensor, without its values."""
+    """The tensor of ids, without its values."""
     return {"name": IDS, "datatype": "BYTES", "shape": [rows, 1]}
 
 
 def ids_tensor(ids: Sequence[str], is_binary: bool) -> tuple[Tensor, Iterable[bytes] | None]:
-    """That tensor, and any bytes that are to follow the JSON."""
+    """The tensor of ids, and any bytes that are to follow the JSON."""
     tensor = describe_ids(len(ids))
     if not is_binary:
         tensor["data"] = listed(ids)
@@ -134,12 +134,12 @@ def offered(bundle: Bundle) -> dict[str, Output]:
     targets = bundle.pipeline.space.targets
     outputs = {}
     for index, target in enumerate(targets or [None]):
-        able: set[Need] = {None, *bundle.pipeline.capabilities(index), *(bundle.capabilities & {"coverage"})}
+        available: set[Need] = {None, *bundle.pipeline.capabilities(index), *(bundle.capabilities & {"coverage"})}
         if bundle.record.options and bundle.record.options[index].abstention is not None:
-            able.add("max_error")
+            available.add("max_error")
         suffix = f":{target.name}" if target and len(targets) > 1 else ""
         unsuited = "intervals" if target and target.classes else "sets"
         for field, (name, needs) in _KINDS.items():
-            if needs in able and field != unsuited:
+            if needs in available and field != unsuited:
                 outputs[name + suffix] = Output(name + suffix, field, needs, index)
     return outputs

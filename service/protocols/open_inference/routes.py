@@ -13,7 +13,7 @@ from service.models import registry
 from service.models.examples import PENGUIN
 from service.models.routes import ModelName, Reference
 from service.predictions.serving import parse_query, serving
-from service.protocols.common import VERSIONED, Addressed
+from service.protocols.common import VERSIONED, AddressDep
 from service.protocols.open_inference import schemas
 from service.protocols.open_inference.codec import InferenceCodec
 from service.protocols.open_inference.inputs import HEADER
@@ -135,7 +135,7 @@ def check_server_ready(resources: ResourcesDep) -> schemas.ServerReady:
 
 @routes.get(f"{_VERSION}/ready", name="check_version_ready", dependencies=VERSIONED, responses=_LOOKUP)
 @routes.get(f"{_MODEL}/ready", responses=_LOOKUP)
-async def check_model_ready(request: Request, address: Addressed) -> schemas.ModelReady:
+async def check_model_ready(request: Request, address: AddressDep) -> schemas.ModelReady:
     """Loads the version if need be, and answers 200 once it can predict."""
     await serving(request).find(address)
     return schemas.ModelReady(name=address[0])
@@ -147,12 +147,12 @@ def _datatype(rule: ColumnRule) -> schemas.Datatype:
     return "BOOL" if rule.type == "boolean" else "BYTES"
 
 
-async def _tensors(request: Request, address: Addressed) -> tuple[list[Tensor], list[Tensor]]:
+async def _tensors(request: Request, address: AddressDep) -> tuple[list[Tensor], list[Tensor]]:
     """The version's inputs and outputs."""
     resolved, predictor = await serving(request).find(address)
     rules, outputs = predictor.bundle.reading.inputs, offered(predictor.bundle).values()
     inputs = [Tensor(name=rule.name, datatype=_datatype(rule), shape=[-1, 1]) for rule in rules]
-    # Some clients ask for every output that is listed, and this one would then need a limit that can be reached.
+    # `predict_confident` is left out: some clients ask for every listed output, and it needs a `max_error`.
     listed = [output.describe(predictor.example, -1) for output in outputs if output.needs != "max_error"]
     return inputs, [*listed, describe_ids(-1)] if resolved.recorder else listed
 
@@ -163,7 +163,7 @@ _METADATA: dict[str, Any] = {"response_model": schemas.ModelMetadata, "responses
 
 @routes.get(_VERSION, name="get_version_metadata", dependencies=VERSIONED, **_METADATA)
 @routes.get(_MODEL, **_METADATA)
-def get_model_metadata(resources: ResourcesDep, address: Addressed, tensors: _Tensors) -> Response:
+def get_model_metadata(resources: ResourcesDep, address: AddressDep, tensors: _Tensors) -> Response:
     """Shows the tensors that the version takes and gives."""
     name, (inputs, outputs) = address[0], tensors
     with resources.database.read() as session:
@@ -179,7 +179,7 @@ def _for_triton(tensor: Tensor) -> schemas.TensorConfig:
 
 @routes.get(f"{_VERSION}/config", name="get_version_configuration", dependencies=VERSIONED, responses=_LOOKUP)
 @routes.get(f"{_MODEL}/config", responses=_LOOKUP)
-def get_model_configuration(address: Addressed, tensors: _Tensors) -> schemas.ModelConfiguration:
+def get_model_configuration(address: AddressDep, tensors: _Tensors) -> schemas.ModelConfiguration:
     """Shows the version's tensors in Triton's terms."""
     inputs, outputs = (list(map(_for_triton, side)) for side in tensors)
     return schemas.ModelConfiguration(name=address[0], platform=_NAME, input=inputs, output=outputs)

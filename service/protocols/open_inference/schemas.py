@@ -7,21 +7,21 @@ from pydantic import Field, NonNegativeInt, SkipValidation
 from algorithms.schema import Label, Schema
 from algorithms.theory.shares import Share
 from service.predictions.schemas import IntervalKind, Intervals, MaxError, SetKind, Sets
-from service.protocols.common import Foreign, RowOptions
+from service.protocols.common import ProtocolSchema, RowOptions
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
 ]
 
 
-class InputParameters(Foreign):
+class InputParameters(ProtocolSchema):
     """How an input is sent."""
 
     binary_data_size: NonNegativeInt | None = None
     """In place of `data`: how many of the bytes after the JSON are this tensor's."""
 
 
-class InputTensor(Foreign):
+class InputTensor(ProtocolSchema):
     """All the rows, or one column."""
 
     name: str
@@ -36,7 +36,7 @@ class InputTensor(Foreign):
     """How it is sent."""
 
 
-class OutputParameters(Foreign):
+class OutputParameters(ProtocolSchema):
     """How an output is to be sent."""
 
     binary_data: bool | None = None
@@ -47,7 +47,7 @@ class OutputParameters(Foreign):
     """Triton's shared memory, which is refused."""
 
 
-class RequestedOutput(Foreign):
+class RequestedOutput(ProtocolSchema):
     """An output to return."""
 
     name: str
@@ -64,7 +64,7 @@ class InferOptions(RowOptions):
     max_error: MaxError = None
 
 
-class InferParameters(Foreign):
+class InferParameters(ProtocolSchema):
     """Options for the whole request. They override those in the query."""
 
     binary_data_output: bool = False
@@ -81,7 +81,7 @@ class InferParameters(Foreign):
     """`missing` reads a column that has no tensor as missing values."""
 
 
-class InferRequest(Foreign):
+class InferRequest(ProtocolSchema):
     """The rows to predict."""
 
     id: str | None = None
@@ -191,7 +191,7 @@ class ModelMetadata(Schema):
     inputs: list[TensorMetadata]
     """Its columns, in the order that a single tensor must have them."""
     outputs: list[TensorMetadata]
-    """All that may be asked for."""
+    """All that may be asked for, except `predict_confident`."""
 
 
 class TensorConfig(Schema):
@@ -217,7 +217,7 @@ class ModelConfiguration(Schema):
     input: list[TensorConfig]
     """Its columns."""
     output: list[TensorConfig]
-    """All that may be asked for."""
+    """All that may be asked for, except `predict_confident`."""
 
 
 class ModelNames(Schema):

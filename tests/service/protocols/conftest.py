@@ -34,7 +34,7 @@ def species(api, penguins):
 
 
 @pytest.fixture(scope="package")
-def flock(api, penguins):
+def penguin_rows(api, penguins):
     """The penguins' inputs as objects, among them some with missing values."""
     names = [column["name"] for column in penguins["columns"]]
     rows = [{name: row[names.index(name)] for name in GENTOO} for row in api.rows(penguins, limit=344)]

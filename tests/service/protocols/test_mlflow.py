@@ -30,9 +30,9 @@ def invoke(api, version, body, content_type="application/json", **options):
         (PARQUET, lambda table: table.astype({"island": "category"}).to_parquet()),
     ],
 )
-def test_every_form_gives_the_native_answer(api, species, flock, content_type, write):
-    native = api.predict(species, flock, probabilities=True)
-    reply = ok(invoke(api, species, write(pd.DataFrame(flock)), content_type, probabilities=True))
+def test_every_form_gives_the_native_answer(api, species, penguin_rows, content_type, write):
+    native = api.predict(species, penguin_rows, probabilities=True)
+    reply = ok(invoke(api, species, write(pd.DataFrame(penguin_rows)), content_type, probabilities=True))
     assert len(set(reply["predictions"])) == 3
     assert reply.pop("warnings", []) == native["warnings"]
     assert reply == {field: native[field] for field in ("predictions", "classes", "probabilities")}

@@ -104,10 +104,10 @@ def test_data_may_be_nested_and_a_row_may_have_any_shape(api, plane):
     )
 
 
-def test_columns_of_mixed_types_give_the_native_answer(api, species, flock):
-    native = api.predict(species, flock, probabilities=True, scores=True, coverage=0.8)
+def test_columns_of_mixed_types_give_the_native_answer(api, species, penguin_rows):
+    native = api.predict(species, penguin_rows, probabilities=True, scores=True, coverage=0.8)
     assert len(set(native["predictions"])) == 3
-    columns = {name: [row[name] for row in flock] for name in flock[0]}
+    columns = {name: [row[name] for row in penguin_rows] for name in penguin_rows[0]}
     inputs = [
         binary([cell or "" for cell in columns.pop("sex")], "BYTES", "sex"),
         tensor(columns.pop("island"), "BYTES", "island"),
