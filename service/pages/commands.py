@@ -7,18 +7,10 @@ from dataclasses import dataclass
 
 from algorithms.schema import Label
 from service.models.schemas import Version
+from service.pages.rendering import Caller
 from service.tables.schemas import ColumnProfile
 
 _LONGEST_BODY = 2000
-
-
-@dataclass(frozen=True)
-class Caller:
-    """How the reader of a page reached the service."""
-
-    url: str
-    """Without a closing slash."""
-    has_key: bool
 
 
 @dataclass(frozen=True)

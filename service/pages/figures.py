@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from markupsafe import Markup
 
@@ -76,15 +77,15 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Ruler:
+class BarScale:
     """Maps values to positions within a cell, in percent of its width."""
 
     low: float
     high: float
 
     @classmethod
-    def over(cls, values: Iterable[float]) -> "Ruler":
-        """The ruler that just spans these values."""
+    def over(cls, values: Iterable[float]) -> Self:
+        """The scale that just spans these values."""
         values = list(values)
         return cls(min(values, default=0), max(values, default=0))
 
@@ -103,8 +104,8 @@ class Ruler:
 
 def bars(values: Sequence[float]) -> list[Bar]:
     """A bar from zero for each value, all on one scale."""
-    ruler = Ruler.over([0, *values])
-    return [ruler.bar(value) for value in values]
+    scale = BarScale.over([0, *values])
+    return [scale.bar(value) for value in values]
 
 
 def plain_values(document: Mapping[str, object]) -> list[Row]:

@@ -12,9 +12,8 @@ from algorithms.numerics.arrays import Array, Floats
 from algorithms.theory.wording import percent
 from service.monitoring.schemas import LiveError, MonitorStatus
 from service.pages import plots
-from service.pages.commands import Caller
-from service.pages.figures import Cell, Figure, Row, Ruler, Section
-from service.pages.rendering import render
+from service.pages.figures import BarScale, Cell, Figure, Row, Section
+from service.pages.rendering import Caller, render
 from service.pages.wording import label, truncation
 
 _COLUMNS, _TARGETS, _STRETCHES = 30, 6, 40
@@ -56,13 +55,13 @@ def _stretches(labelled: Floats, errors: Floats) -> tuple[Array, Floats]:
 
 
 def _live_error(
-    history: _History, target: int, title: str, error: LiveError, way: MissingLabels, alpha: float
+    history: _History, target: int, title: str, error: LiveError, missing_labels: MissingLabels, alpha: float
 ) -> Figure:
     labelled, errors = history.totals[:, LABELLED][:, target], history.totals[:, ERRORS][:, target]
     ends, recent = _stretches(labelled, errors)
     average, x = errors / np.where(labelled, labelled, np.nan), history.x.tolist()
     top = min(1.0, 1.3 * max(0.01, error.bound or 0, error.observed or 0, *recent))
-    low, high = np.minimum([error_interval(totals, target, way, alpha) for totals in history.totals], top).T
+    low, high = np.minimum([error_interval(totals, target, missing_labels, alpha) for totals in history.totals], top).T
     layers = [
         plots.band(x, low.tolist(), high.tolist()),
         plots.line(x, np.minimum(average, top).tolist()),
@@ -81,22 +80,24 @@ def _live_error(
     return Figure(title, caption, svg, legend, wide=True)
 
 
-def _live_errors(history: _History, status: MonitorStatus, way: MissingLabels) -> Iterator[Figure]:
+def _live_errors(history: _History, status: MonitorStatus, missing_labels: MissingLabels) -> Iterator[Figure]:
     errors = status.targets or ({"": status.error} if status.error else {})
     for target, (name, error) in enumerate(list(errors.items())[:_TARGETS]):
         if error.labelled:
             title = f"Error about {label(name)}" if name else "Error against the bound"
-            yield _live_error(history, target, title, error, way, status.alpha / len(errors))
+            yield _live_error(history, target, title, error, missing_labels, status.alpha / len(errors))
 
 
-def _lead(history: _History, status: MonitorStatus, way: MissingLabels) -> Iterator[Figure]:
+def _lead(history: _History, status: MonitorStatus, missing_labels: MissingLabels) -> Iterator[Figure]:
     judged = history.totals[:, Count.JUDGED] > 0
     if status.challenger is None or not judged.any():
         return
     x, totals = history.x[judged].tolist(), history.totals[judged]
     lead = totals[:, Count.GAIN] / totals[:, Count.JUDGED]
     reach = min(1.0, 2 * max(0.02, abs(lead[-1])))
-    low, high = np.clip([lead_interval(sums, way, status.challenger.alpha) for sums in totals], -reach, reach).T
+    low, high = np.clip(
+        [lead_interval(sums, missing_labels, status.challenger.alpha) for sums in totals], -reach, reach
+    ).T
     layers = plots.band(x, low.tolist(), high.tolist()), plots.line(x, np.clip(lead, -reach, reach).tolist())
     yield Figure(
         f"The lead of version {status.challenger.version}",
@@ -114,7 +115,7 @@ def _lead(history: _History, status: MonitorStatus, way: MissingLabels) -> Itera
 
 def moved_columns(drift: Sequence[DriftedColumn], now: str = "Recently") -> Figure:
     """A table of the columns that have drifted."""
-    title, ruler = "Columns that moved", Ruler(0, 1)
+    title, scale = "Columns that moved", BarScale(0, 1)
     if not drift:
         return Figure(
             title, "A change in correlations alone, or in the target, does not show here.", rows=[["None", ""]]
@@ -125,7 +126,7 @@ def moved_columns(drift: Sequence[DriftedColumn], now: str = "Recently") -> Figu
             Cell(label(moved.event, 80), "" if moved.ongoing else "no longer"),
             percent(moved.reference_share),
             percent(moved.recent_share),
-            ruler.bar(moved.recent_share),
+            scale.bar(moved.recent_share),
         ]
         for moved in drift[:_COLUMNS]
     ]
@@ -134,12 +135,17 @@ def moved_columns(drift: Sequence[DriftedColumn], now: str = "Recently") -> Figu
     return Figure(title, caption + truncation(_COLUMNS, len(drift), "columns"), columns=columns, rows=rows, wide=True)
 
 
-def render_monitor(status: MonitorStatus, tests: LiveTests | None, way: MissingLabels, caller: Caller) -> str:
+def render_monitor(
+    status: MonitorStatus, tests: LiveTests | None, missing_labels: MissingLabels, caller: Caller
+) -> str:
     """The report's HTML. `tests` is None before the first row."""
     errors, leads = list[Figure](), list[Figure]()
     if tests and tests.blocks:
         history = _History.of(tests, status.updated_at.timestamp())
-        errors, leads = list(_live_errors(history, status, way)), list(_lead(history, status, way))
+        errors, leads = (
+            list(_live_errors(history, status, missing_labels)),
+            list(_lead(history, status, missing_labels)),
+        )
     is_tested = all(notice.code != "no_drift_reference" for notice in status.warnings)
     return render(
         "monitor.html",

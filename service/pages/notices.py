@@ -1,4 +1,4 @@
-"""Parts the warnings that a reader should act on from those that a report folds away."""
+"""Separates the warnings that a reader should act on from those that a report folds away."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass

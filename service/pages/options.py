@@ -8,7 +8,7 @@ from algorithms.guarantees.certificate import COVERAGE
 from algorithms.guarantees.class_sets import rows_needed_a_class
 from algorithms.theory.wording import confidence, percent
 from service.models.bundle import Bundle
-from service.pages.figures import Figure, Row, Ruler
+from service.pages.figures import BarScale, Figure, Row
 from service.pages.wording import label, number, truncation
 from service.predictions.claims import ERROR_LIMITS, why_unavailable
 from service.predictions.schemas import REFINEMENTS
@@ -62,7 +62,7 @@ def _abstention(bundle: Bundle) -> Iterator[Figure]:
     for limit in ERROR_LIMITS:
         if (place := abstention.certified(evidence, limit, bundle.delta)) is not None:
             share = int(abstention.seen.answered[place]) / evidence.rows
-            rows.append([f"{limit:g}", Ruler(0, 1).bar(share), percent(share)])
+            rows.append([f"{limit:g}", BarScale(0, 1).bar(share), percent(share)])
             if len(rows) == _LIMITS or place == len(abstention.thresholds) - 1:
                 break
     yield Figure(

@@ -77,6 +77,13 @@ def spaced(count: int, most: int = CURVE_POINTS) -> list[int]:
     return [round(at) for at in np.linspace(0, count - 1, min(count, most))]
 
 
+def padded_range(values: Floats) -> tuple[float, float]:
+    """The least and the greatest value, with room for a mark at each."""
+    low, high = float(values.min()), float(values.max())
+    room = (high - low) * 0.06 or abs(low) * 0.06 or 1
+    return low - room, high + room
+
+
 def axis(title: str, *, whole: bool = False, hidden: bool = False, **scale: object) -> Axis:
     """A numeric axis. `whole` labels only whole numbers, and `scale` holds Vega-Lite's options for the scale."""
     ticks: dict[str, object] = {"title": label(title, 44), "format": ".8~g"}

@@ -16,8 +16,8 @@ from service.models.references import VersionRef, VersionReference
 from service.models.stored import StoredVersion
 from service.workspace import Workspace
 
-_ROWS, _CELLS = 500, 1 << 17
-_MOST = 0.8
+_MAX_ROWS, _MAX_CELLS = 500, 1 << 17
+_MIN_UNSEEN_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,15 @@ def _recover(stored: StoredVersion, source: Source) -> RecoveredRows:
     frame = with_targets(source(), version.recipe.targets)
     is_known = bundle.record.known_rows.has_row(frame, version.recipe)
     plot_rows, unseen = PlotRows.of(pipeline, columns, frame.take(np.flatnonzero(is_known))), np.flatnonzero(~is_known)
-    # Where many holdout rows equal a training row, the rest are the odd ones.
-    if held_out := bool(version.rows.holdout) and len(unseen) >= max(2, _MOST * version.rows.holdout):
+    # Where many holdout rows equal a training row, the rest are not typical of the holdout.
+    if held_out := bool(version.rows.holdout) and len(unseen) >= max(2, _MIN_UNSEEN_SHARE * version.rows.holdout):
         frame = frame.take(unseen)
-    most = min(_ROWS, 2 + _CELLS // len(columns))
+    most = min(_MAX_ROWS, 2 + _MAX_CELLS // len(columns))
     return RecoveredRows(ImportanceSample.of(pipeline, columns, frame, held_out, most, version.recipe.seed), plot_rows)
 
 
 def recover_rows(workspace: Workspace, stored: StoredVersion) -> RecoveredRows:
-    """None for a version that does not need them. A dataset that cannot be read costs only those figures."""
+    """Samples the training dataset. The result is empty if the version needs no rows, or the dataset cannot be read."""
     if (reference := workspace.call(_version_without_rows, stored)) is not None:
         with suppress(InputError, Unavailable), Notices():
             version = VersionRef.named_in(workspace, reference)

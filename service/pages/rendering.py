@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
@@ -14,19 +15,30 @@ from service.pages.notices import SortedNotices
 from service.pages.wording import count, heading, label, margin, number
 
 
+@dataclass(frozen=True)
+class Caller:
+    """How the reader of a page reached the service."""
+
+    url: str
+    """Without a closing slash."""
+    has_key: bool
+
+
 @cache
 def _asset(name: str) -> Markup:
     return Markup(files(__package__).joinpath("assets", name).read_text(encoding="utf-8"))
 
 
-def _source(name: str) -> str:
+def _hash_source(name: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
 
 
 def policy(*, scripted: bool = False) -> str:
     """The Content-Security-Policy. It admits our own style sheet, and on the index our own script, by their hashes."""
-    rules = f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_source('page.css')}"
-    return f"{rules}; script-src {_source('index.js')}; connect-src 'self'" if scripted else rules
+    rules = (
+        f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_hash_source('page.css')}"
+    )
+    return f"{rules}; script-src {_hash_source('index.js')}; connect-src 'self'" if scripted else rules
 
 
 @cache

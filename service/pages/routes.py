@@ -15,10 +15,9 @@ from service.models.stored import StoredVersion
 from service.monitoring.monitors import latest_tests
 from service.monitoring.routes import Monitored, version_status
 from service.monitoring.schemas import MonitorStatus
-from service.pages.commands import Caller
 from service.pages.monitor_report import render_monitor
 from service.pages.recovered_rows import RecoveredRows, recover_rows
-from service.pages.rendering import policy, render
+from service.pages.rendering import Caller, policy, render
 from service.pages.study_report import render_study
 from service.pages.version_report import dataset_of, render_version
 from service.store.records import DatasetRecord
@@ -34,7 +33,7 @@ async def _caller(request: Request) -> Caller:
     return Caller(str(request.base_url).rstrip("/"), has_key=bool(request.app.state.settings.admin_keys))
 
 
-Reader = Annotated[Caller, Depends(_caller)]
+CallerDep = Annotated[Caller, Depends(_caller)]
 
 
 def _page(html: str, *, scripted: bool = False) -> HTMLResponse:
@@ -102,7 +101,7 @@ def get_index(request: Request) -> HTMLResponse:
 
 @routes.get("/v1/models/{model}/versions/{version}/report", response_class=HTMLResponse, responses=problems(404, 503))
 async def get_version_report(
-    workspace: WorkspaceDep, caller: Reader, model: ModelName, version: Reference
+    workspace: WorkspaceDep, caller: CallerDep, model: ModelName, version: Reference
 ) -> HTMLResponse:
     """Shows a version as one self-contained page: its certificate, how well it does, and what it learned.
 
@@ -146,7 +145,7 @@ def _report_monitor(workspace: Workspace, status: MonitorStatus, caller: Caller)
     "/v1/models/{model}/versions/{version}/monitor/report", response_class=HTMLResponse, responses=problems(404, 503)
 )
 async def get_monitor_report(
-    request: Request, workspace: WorkspaceDep, caller: Reader, model: Monitored, version: Reference
+    request: Request, workspace: WorkspaceDep, caller: CallerDep, model: Monitored, version: Reference
 ) -> HTMLResponse:
     """Shows a monitored version as one page: its live error against the bound, its drift, and its challenger's lead."""
     status = await version_status(request, workspace.resources, model, version)
@@ -154,7 +153,7 @@ async def get_monitor_report(
 
 
 @routes.get("/v1/jobs/{id}/report", response_class=HTMLResponse, responses=problems(404, 409, 503))
-async def get_job_report(workspace: WorkspaceDep, caller: Reader, job_id: JobId) -> HTMLResponse:
+async def get_job_report(workspace: WorkspaceDep, caller: CallerDep, job_id: JobId) -> HTMLResponse:
     """Shows a study's result as one self-contained page. For a training job, that is its version's report.
 
     A grid of one or two settings is drawn as curves of the score on test and training rows. Values are evenly spaced if

@@ -14,7 +14,7 @@ from algorithms.planning.grids import STEP_PREFIX
 from algorithms.selection.results import CandidateResult, CrossValidation
 from algorithms.studies.bias_variance import Decomposition
 from service.pages import plots
-from service.pages.figures import Bar, Cell, Figure, Row, Ruler
+from service.pages.figures import Bar, BarScale, Cell, Figure, Row
 from service.pages.wording import ABSENT, count, heading, label, number, settings, truncation, varied_settings
 
 CANDIDATES = 15
@@ -190,7 +190,7 @@ def leaderboard(cv: CrossValidation) -> Figure:
     finished = [at for at in kept if candidates[at].dropped_after is None]
     means = {at: mean for at in finished if (mean := candidates[at].mean) is not None}
     spans = {at: _clipped(cv, *(candidates[at].interval or (mean, mean))) for at, mean in means.items()}
-    ruler, rows = Ruler.over(end for span in spans.values() for end in span), list[Row]()
+    scale, rows = BarScale.over(end for span in spans.values() for end in span), list[Row]()
     for at in kept:
         candidate, name, is_best = candidates[at], names[at], at == cv.best
         if candidate.dropped_after is not None:
@@ -206,7 +206,7 @@ def leaderboard(cv: CrossValidation) -> Figure:
         rows.append(
             [
                 name,
-                Bar(ruler.at(low), ruler.at(high), ruler.at(mean), tone="accent" if is_best else "quiet"),
+                Bar(scale.at(low), scale.at(high), scale.at(mean), tone="accent" if is_best else "quiet"),
                 Cell(number(mean), f"± {number(mean - candidate.interval[0], 2)}" if candidate.interval else ""),
                 number(candidate.train_mean),
                 "best" if is_best else number(candidate.p_value_vs_best, 2),
@@ -236,7 +236,7 @@ def _along(cv: CrossValidation, sweep: Sweep[CandidateResult]) -> Iterator[Figur
     tested, trained = sweep.scores("mean"), sweep.scores("train_mean")
     y = None if cv.higher_is_better else logarithmic(metric, tested, trained)
     if len(sweep.curves) > 1:
-        ends = Ruler.over([*tested, *trained])
+        ends = BarScale.over([*tested, *trained])
         y = y or plots.axis(metric, domain=[ends.low, ends.high], nice=True)
         yield sweep.compared(title, "On each fold’s test rows.", "mean", y)
         caption = (

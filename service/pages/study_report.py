@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from algorithms.errors import Notice
+from algorithms.reasons.importances import MAX_TARGETS
 from algorithms.schema import Json, Schema
 from algorithms.scoring.metrics import ClassificationMetrics
 from algorithms.studies.bias_variance import BiasVariance, Decomposition
@@ -13,11 +14,9 @@ from algorithms.studies.curves import LearningCurve
 from algorithms.studies.importance import Importance
 from service.monitoring.schemas import Drift
 from service.pages import plots, quality, search
-from service.pages.commands import Caller
-from service.pages.figures import Bar, Cell, Figure, Row, Ruler, Section, bars, plain_values
+from service.pages.figures import Bar, BarScale, Cell, Figure, Row, Section, bars, plain_values
 from service.pages.monitor_report import moved_columns
-from service.pages.rendering import render
-from service.pages.version_report import TARGETS
+from service.pages.rendering import Caller, render
 from service.pages.wording import count, heading, label, number, truncation
 from service.predictions.batch_schemas import BatchPrediction
 from service.studies.schemas import Comparison, CrossValidationStudy, Evaluation, TargetEvaluation
@@ -89,10 +88,10 @@ def _bias_variance(result: BiasVariance) -> Iterator[Figure]:
         wide = search.logarithmic(loss, sweep.scores("expected_loss"), sweep.scores(*_PARTS))
         yield from _loss_along(sweep, wide or plots.axis(loss, zero=True))
     kept = candidates[:_ROWS]
-    ruler, rows = Ruler.over([0, *(candidate.expected_loss or 0 for candidate in kept)]), list[Row]()
+    scale, rows = BarScale.over([0, *(candidate.expected_loss or 0 for candidate in kept)]), list[Row]()
     names = search.names_of(candidates)
     for candidate, name in zip(kept, names, strict=False):
-        bar: str | Bar = "" if candidate.expected_loss is None else ruler.bar(candidate.expected_loss)
+        bar: str | Bar = "" if candidate.expected_loss is None else scale.bar(candidate.expected_loss)
         parts = (number(getattr(candidate, key)) for key in _PARTS)
         rows.append([Cell(name.text, f"{name.note} {_failure(candidate.error)}"), bar, *parts])
     yield Figure(
@@ -181,7 +180,7 @@ def render_study(job: Json, caller: Caller) -> str:
         title, schema, draw = _STUDIES[job["kind"]]
         figures += draw(schema.model_validate(result))
     summary = plain_values({key: value for key, value in result.items() if key not in _SHOWN_ELSEWHERE})
-    parts = dict(islice(targets.items(), TARGETS))
+    parts = dict(islice(targets.items(), MAX_TARGETS))
     return render(
         "study.html",
         root=caller.url,
@@ -191,7 +190,7 @@ def render_study(job: Json, caller: Caller) -> str:
         warnings=[Notice(**notice) for notice in result.get("warnings") or ()],
         winners=_winners(result),
         parts=parts or {"": result},
-        more_targets=truncation(TARGETS, len(targets), "targets"),
+        more_targets=truncation(MAX_TARGETS, len(targets), "targets"),
         sections=[
             Section("Results", [*figures, Figure("Summary", rows=summary)]),
             *(

@@ -13,11 +13,9 @@ from service.pages.figures import Section
 from service.pages.pictures import images, predictions
 from service.pages.pictures.fitted_model import FittedModel
 from service.pages.recovered_rows import RecoveredRows
-from service.pages.rendering import render
+from service.pages.rendering import Caller, render
 from service.pages.wording import label, truncation
 from service.store.backend import parse_document
-
-TARGETS = MAX_TARGETS
 
 
 def _sections(
@@ -39,7 +37,7 @@ def _sections(
         figures = [*predictions.of_target(model, index, part.certificate), *quality.of_target(part, series)]
         yield Section(title, [*figures, *images.mistakes(None if index else record.mistakes, bool(part.classes))])
     if record.evidence:
-        yield Section("What a prediction can promise", list(options.of_bundle(bundle, TARGETS)))
+        yield Section("What a prediction can promise", list(options.of_bundle(bundle, MAX_TARGETS)))
     if parts:
         yield Section("Which columns matter", list(importances.of_bundle(bundle, recovered.importance_sample)))
     learned = list(pictures.of_model(model))
@@ -67,15 +65,13 @@ def dataset_of(stored: StoredVersion) -> str:
     return stored.version().dataset
 
 
-def render_version(
-    stored: StoredVersion, dataset: str | None, caller: commands.Caller, recovered: RecoveredRows
-) -> str:
+def render_version(stored: StoredVersion, dataset: str | None, caller: Caller, recovered: RecoveredRows) -> str:
     """The report's HTML. `dataset` is the training dataset's document, from which an example row is made."""
     version, bundle = stored.version(), stored.bundle()
     trained_on = Dataset.model_validate(parse_document(dataset)) if dataset else None
     typical = commands.typical_row(trained_on.columns if trained_on else [])
     names = [target.name for target in bundle.pipeline.space.targets]
-    parts = {name: version.targets[name] if version.targets else version for name in names[:TARGETS]}
+    parts = {name: version.targets[name] if version.targets else version for name in names[:MAX_TARGETS]}
     return render(
         "version.html",
         root=caller.url,
@@ -83,7 +79,7 @@ def render_version(
         dataset_name=trained_on.name if trained_on else version.dataset_name,
         parts=parts,
         refutations=stored.refutations,
-        more_targets=truncation(TARGETS, len(names), "targets"),
+        more_targets=truncation(MAX_TARGETS, len(names), "targets"),
         sections=list(_sections(version, bundle, parts, recovered)),
         settings=_settings(version),
         command=commands.prediction(version, typical, caller),

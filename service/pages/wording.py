@@ -49,9 +49,9 @@ def heading(key: str) -> str:
     return _NAMES.get(key) or key.replace("_", " ").capitalize()
 
 
-def count(how_many: int, noun: str, plural: str | None = None) -> str:
+def count(how_many: int, noun: str) -> str:
     """A number and its noun, as in "3 rows"."""
-    return f"{how_many:,} {noun if how_many == 1 else plural or noun + 's'}"
+    return f"{how_many:,} {noun if how_many == 1 else noun + 's'}"
 
 
 def truncation(most: int, total: int, things: str, which: str = "first") -> str:

@@ -53,7 +53,8 @@ _BY_KEYS: dict[tuple[str, ...], Picture] = {
 
 
 def _numbers(parameters: Mapping[str, object]) -> dict[str, object]:
-    # A class may be a number too; and beside the metric of that name, which is a mean, the total must say what it is.
+    """The parameters that are single numbers."""
+    # `class` and `against` are labels, even if numeric. The metric `log_likelihood` is a mean, and this one a total.
     return {
         "total_log_likelihood" if key == "log_likelihood" else key: value
         for key, value in parameters.items()

@@ -1,4 +1,4 @@
-"""How an iterative fit went, and the structure that it left."""
+"""A model's loss curve, and tables of its parts: members, layers and margins."""
 
 from collections.abc import Iterator, Sequence
 

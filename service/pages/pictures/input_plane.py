@@ -21,20 +21,13 @@ from service.pages.wording import label
 
 _SIDES = 24, 160
 _COMPARISONS = 300_000_000
-# Of a boundary with the grid's lines. More would be a speckle, in a heavy page.
+# The most times that boundaries may cross the grid's lines. More would be a speckle, in a heavy page.
 _CROSSINGS = 1600
 _JITTER = 0.22
 
 
-def padded_range(values: Floats) -> tuple[float, float]:
-    """The least and the greatest value, with room for a mark at each."""
-    low, high = float(values.min()), float(values.max())
-    room = (high - low) * 0.06 or abs(low) * 0.06 or 1
-    return low - room, high + room
-
-
 def _grid_side(model: FittedModel) -> int:
-    """Fewer for a model that may compare each point with every training row: by distance, kernel or member."""
+    """The points on a side of the grid: fewer for a model that may compare each with every training row."""
     compares = model.pipeline.instance_based or model.parameters.keys() & {"gamma", "members"}
     return int(np.clip(math.isqrt(_COMPARISONS // max(1, model.training_rows if compares else 1)), *_SIDES))
 
@@ -61,8 +54,8 @@ class InputAxis:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """Those of the axis."""
-        return (-0.5, len(self.column.levels) - 0.5) if self.column.levels else padded_range(self.places)
+        """The lower and the upper end of the axis."""
+        return (-0.5, len(self.column.levels) - 0.5) if self.column.levels else plots.padded_range(self.places)
 
     def axis(self, model: FittedModel, channel: str = "x") -> plots.Axis:
         """The axis, which for categories needs `names`."""
@@ -104,11 +97,11 @@ class InputPlane:
     y: InputAxis
     inputs: int
     classes: Ints
-    """Each row's."""
+    """The index of each row's class."""
 
     @classmethod
     def of(cls, model: FittedModel, rows: PlotRows, index: int) -> Self:
-        """For one of the targets."""
+        """The plane for the target at `index`."""
         target, truth = model.space.targets[index], rows.truths[index]
         present, places = np.unique(np.minimum(truth, len(plots.PALETTE)).astype(np.int64), return_inverse=True)
         levels = tuple(target.classes[at] if at < len(plots.PALETTE) else "Others" for at in present)
@@ -117,7 +110,7 @@ class InputPlane:
 
     @cached_property
     def points(self) -> Floats:
-        """(rows, 2)"""
+        """Where the rows are drawn, as (rows, 2)."""
         return np.column_stack([self.x.scattered(0), self.y.scattered(1)])
 
     @cached_property
@@ -128,7 +121,7 @@ class InputPlane:
 
     @cached_property
     def features(self) -> Matrix:
-        """Those of the grid's points."""
+        """The model's features at the grid's points."""
         return encode(self.model, [self.x, self.y][: self.inputs], [places.ravel() for places in self._grid])
 
     def _contours(self, heights: Array, thinning: float = 1) -> contourpy.ContourGenerator:
@@ -162,7 +155,7 @@ class InputPlane:
 
     @property
     def axes(self) -> tuple[plots.Axis, plots.Axis]:
-        """Those of x and y."""
+        """The axes x and y."""
         return self.x.axis(self.model), self.y.axis(self.model, "y")
 
     @property

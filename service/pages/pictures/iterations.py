@@ -9,7 +9,6 @@ import numpy as np
 from algorithms.numerics.arrays import Floats
 from service.pages import plots
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.pictures.input_plane import padded_range
 
 Value = TypeVar("Value")
 
@@ -43,7 +42,7 @@ class Scatter:
         """Given each state's centres: the start, the first step, the end, and those that divide the way evenly."""
         if len(centers) <= plots.PANELS:
             return list(range(len(centers)))
-        spans = [np.ptp(padded_range(values)) for values in self.points.T]
+        spans = [np.ptp(plots.padded_range(values)) for values in self.points.T]
         moves = np.diff([self.place(own) / spans for own in centers[1:]], axis=0)
         travelled, shown = np.append([0, 0], np.linalg.norm(moves, axis=2).sum(axis=1).cumsum()), [0, 1]
         for left in range(plots.PANELS - 2, 1, -1):
@@ -52,13 +51,13 @@ class Scatter:
         return [*shown, len(centers) - 1]
 
     def of_rows(self, values: Sequence[Value]) -> list[Value]:
-        """Of a value for each training row, those of the rows that are shown."""
+        """Given a value for each training row, picks those of the rows that are shown."""
         return [values[at] for at in plots.spaced(len(values), len(self.points))]
 
     def axes(self, *more: Floats) -> tuple[plots.Axis, plots.Axis]:
         """Axes that span the rows and these points."""
         columns = zip(self.names, np.vstack([self.points, *more]).T, strict=False)
-        x, *y = (self.model.axis(name, domain=padded_range(values), nice=False) for name, values in columns)
+        x, *y = (self.model.axis(name, domain=plots.padded_range(values), nice=False) for name, values in columns)
         return x, y[0] if y else plots.axis("", hidden=True, domain=[-1, 1])
 
     def layer(self, colors: Sequence[str]) -> plots.Layer:

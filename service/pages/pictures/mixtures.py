@@ -9,7 +9,6 @@ from algorithms.schema import Json
 from service.pages import plots
 from service.pages.figures import Figure
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.pictures.input_plane import padded_range
 from service.pages.pictures.iterations import Scatter, step_name
 from service.pages.wording import number, truncation
 
@@ -41,7 +40,9 @@ def _outlines(scatter: Scatter, mixture: Json) -> list[list[Floats]]:
 def _axes(scatter: Scatter, outlines: Sequence[Sequence[Floats]]) -> tuple[plots.Axis, plots.Axis]:
     points = np.vstack([part for parts in outlines for part in parts])
     x, y = scatter.axes(points)
-    return x, y if len(scatter.names) == 2 else plots.axis("Density", domain=padded_range(points[:, 1]), nice=False)
+    return x, y if len(scatter.names) == 2 else plots.axis(
+        "Density", domain=plots.padded_range(points[:, 1]), nice=False
+    )
 
 
 def _layers(outlines: Sequence[Sequence[Floats]]) -> list[plots.Layer]:

@@ -1,4 +1,4 @@
-"""The maximum likelihood estimate against the posterior's mode, with the prior that parts them."""
+"""The prior, the likelihood and the posterior of a fitted distribution, with its MLE and MAP estimates."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

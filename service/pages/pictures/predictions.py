@@ -15,13 +15,7 @@ from service.models.schemas import AnyCertificate
 from service.pages import plots
 from service.pages.figures import Figure
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.pictures.input_plane import (
-    InputAxis,
-    InputPlane,
-    encode,
-    input_axes,
-    padded_range,
-)
+from service.pages.pictures.input_plane import InputAxis, InputPlane, encode, input_axes
 from service.pages.wording import count, label
 
 _HEIGHT = 340
@@ -85,9 +79,9 @@ def _within(heights: Floats, ends: tuple[float, float]) -> Floats:
 
 def _height_range(truth: Floats, drawn: Floats) -> tuple[float, float]:
     """The rows set the scale, which the curves and bands may stretch only so far."""
-    low, high = padded_range(truth)
+    low, high = plots.padded_range(truth)
     reached = np.clip(drawn[np.isfinite(drawn)], low - (high - low) / 3, high + (high - low) / 3)
-    return padded_range(np.append(truth, reached))
+    return plots.padded_range(np.append(truth, reached))
 
 
 def _fitted_curve(

@@ -41,8 +41,8 @@ class _Node(TypedDict):
     children: list["_Node"]
 
 
-def _moment(days: float) -> str:
-    """Midway between two whole days, the first of them says the same."""
+def _as_date(days: float) -> str:
+    """A threshold in days as a date and time. One at midnight or noon is shown as its date alone."""
     seconds = round(days * SECONDS_A_DAY)
     return np.datetime_as_string(np.datetime64(seconds, "s"), "s" if seconds % (SECONDS_A_DAY // 2) else "D").item()
 
@@ -54,7 +54,7 @@ def _test(condition: _Condition, dates: set[str]) -> tuple[str, str]:
     if value is None:
         return f"{name} is {operator}", ""
     if operator != "in":
-        threshold = _moment(value) if feature in dates else f"{value:.10g}"
+        threshold = _as_date(value) if feature in dates else f"{value:.10g}"
         return f"{name} {operator.replace('<=', '≤')} {threshold}{gaps}", ""
     categories = [f"“{label(spell(category), _LETTERS)}”" for category in value]
     return f"{name} is {' or '.join(categories[:_CATEGORIES])}{gaps}", " or ".join(categories[_CATEGORIES:])
