@@ -14,9 +14,11 @@ from algorithms.studies.curves import LearningCurve
 from algorithms.studies.importance import Importance
 from service.monitoring.schemas import Drift
 from service.pages import plots, quality, search
+from service.pages.candidates import names_of
 from service.pages.figures import Bar, BarScale, Cell, Figure, Row, Section, bars, plain_values
 from service.pages.monitor_report import moved_columns
 from service.pages.rendering import Caller, render
+from service.pages.validation_curves import ValidationCurves, log_axis_for_losses
 from service.pages.wording import count, heading, label, number, truncation
 from service.predictions.batch_schemas import BatchPrediction
 from service.studies.schemas import Comparison, CrossValidationStudy, Evaluation, TargetEvaluation
@@ -69,27 +71,27 @@ def _learning_curve(result: LearningCurve) -> Iterator[Figure]:
     )
 
 
-def _loss_along(sweep: search.Sweep[Decomposition], y: plots.Axis) -> Iterator[Figure]:
-    if len(sweep.curves) > 1:
-        yield from (sweep.compared(f"{heading(part)} along {sweep.setting}", "", part, y) for part in _PARTS)
+def _loss_along(grid: ValidationCurves[Decomposition], y: plots.Axis) -> Iterator[Figure]:
+    if len(grid.curves) > 1:
+        yield from (grid.compared(f"{heading(part)} along {grid.setting}", "", part, y) for part in _PARTS)
         return
-    (curve,) = sweep.curves.values()
+    (curve,) = grid.curves.values()
     yield Figure(
-        f"Along {sweep.setting}",
+        f"Along {grid.setting}",
         "The expected loss is the sum of the other two.",
-        sweep.draw(y, *(sweep.line(curve, *part) for part in _PARTS.items())),
+        grid.draw(y, *(grid.line(curve, *part) for part in _PARTS.items())),
         [(heading(key), color) for key, color in _PARTS.items()],
     )
 
 
 def _bias_variance(result: BiasVariance) -> Iterator[Figure]:
     candidates, loss = result.candidates, _LOSSES[result.loss]
-    if sweep := search.Sweep.find(candidates):
-        wide = search.logarithmic(loss, sweep.scores("expected_loss"), sweep.scores(*_PARTS))
-        yield from _loss_along(sweep, wide or plots.axis(loss, zero=True))
+    if grid := ValidationCurves.find(candidates):
+        wide = log_axis_for_losses(loss, grid.scores("expected_loss"), grid.scores(*_PARTS))
+        yield from _loss_along(grid, wide or plots.axis(loss, zero=True))
     kept = candidates[:_ROWS]
     scale, rows = BarScale.over([0, *(candidate.expected_loss or 0 for candidate in kept)]), list[Row]()
-    names = search.names_of(candidates)
+    names = names_of(candidates)
     for candidate, name in zip(kept, names, strict=False):
         bar: str | Bar = "" if candidate.expected_loss is None else scale.bar(candidate.expected_loss)
         parts = (number(getattr(candidate, key)) for key in _PARTS)

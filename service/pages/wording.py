@@ -2,10 +2,7 @@
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Sequence
 
-from algorithms.base import Algorithm
 from algorithms.theory.wording import amount_up
 
 ABSENT = "–"
@@ -57,21 +54,3 @@ def count(how_many: int, noun: str) -> str:
 def truncation(most: int, total: int, things: str, which: str = "first") -> str:
     """A sentence that says how many things are shown; empty if all are."""
     return f" Showing the {which} {most:,} of {total:,} {things}." if total > most else ""
-
-
-def varied_settings(algorithms: Sequence[Algorithm]) -> dict[str, list[str]]:
-    """For each algorithm's name, the settings in which its candidates differ."""
-    by_name = defaultdict[str, list[dict[str, object]]](list)
-    for algorithm in algorithms:
-        by_name[algorithm.name].append(algorithm.model_dump(mode="json"))
-    return {
-        name: [key for key, value in first.items() if any(other[key] != value for other in others)]
-        for name, (first, *others) in by_name.items()
-    }
-
-
-def settings(algorithm: Algorithm, keys: Sequence[str]) -> str:
-    """Some of an algorithm's settings, as `key=value, ...`."""
-    values = algorithm.model_dump(mode="json")
-    texts = (f"{values[key]:.4g}" if isinstance(values[key], float) else label(values[key]) for key in keys)
-    return ", ".join(f"{key}={text}" for key, text in zip(keys, texts, strict=True))

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from service.pages import plots
+from service.pages.candidates import describe_differences
 from service.pages.figures import Cell, Figure, bars
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.wording import label, number, settings, truncation, varied_settings
+from service.pages.wording import label, number, truncation
 
 _ROWS = 12
 
@@ -35,14 +36,15 @@ def losses(model: FittedModel) -> Iterator[Figure]:
 def members(model: FittedModel) -> Iterator[Figure]:
     """A table of an ensemble's members and their weights."""
     algorithms = [member.algorithm for member in model.pipeline.parts[1:]]
-    weights, varied = [member["weight"] for member in model.parameters["members"]], varied_settings(algorithms)
+    weights = [member["weight"] for member in model.parameters["members"]]
+    notes = describe_differences(algorithms)
     yield Figure(
         "Members",
         f"The prediction is the weighted mean of their {'probabilities' if model.space.classes else 'values'}.",
         columns=["", "", "Weight"],
         rows=[
-            [Cell(algorithm.name, settings(algorithm, varied[algorithm.name])), bar, number(weight)]
-            for algorithm, bar, weight in zip(algorithms, bars(weights), weights, strict=True)
+            [Cell(algorithm.name, note), bar, number(weight)]
+            for algorithm, note, bar, weight in zip(algorithms, notes, bars(weights), weights, strict=True)
         ],
     )
 
