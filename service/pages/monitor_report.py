@@ -95,9 +95,8 @@ def _lead(history: _History, status: MonitorStatus, missing_labels: MissingLabel
     x, totals = history.x[judged].tolist(), history.totals[judged]
     lead = totals[:, Count.GAIN] / totals[:, Count.JUDGED]
     reach = min(1.0, 2 * max(0.02, abs(lead[-1])))
-    low, high = np.clip(
-        [lead_interval(sums, missing_labels, status.challenger.alpha) for sums in totals], -reach, reach
-    ).T
+    intervals = [lead_interval(sums, missing_labels, status.challenger.alpha) for sums in totals]
+    low, high = np.clip(intervals, -reach, reach).T
     layers = plots.band(x, low.tolist(), high.tolist()), plots.line(x, np.clip(lead, -reach, reach).tolist())
     yield Figure(
         f"The lead of version {status.challenger.version}",
@@ -142,10 +141,8 @@ def render_monitor(
     errors, leads = list[Figure](), list[Figure]()
     if tests and tests.blocks:
         history = _History.of(tests, status.updated_at.timestamp())
-        errors, leads = (
-            list(_live_errors(history, status, missing_labels)),
-            list(_lead(history, status, missing_labels)),
-        )
+        errors = list(_live_errors(history, status, missing_labels))
+        leads = list(_lead(history, status, missing_labels))
     is_tested = all(notice.code != "no_drift_reference" for notice in status.warnings)
     return render(
         "monitor.html",

@@ -121,10 +121,7 @@ def common_holdout(workspace: Workspace, versions: Sequence[VersionRef]) -> Test
         length = (later.lineage if len(shared) == len(earlier.lineage) else shared)[-1].rows
         unseen = workspace.call(_unseen_by, earlier.rows, shared[-1].rows, length)
         return TestRows(later.dataset, (unseen, later.rows), is_random, (first.digest, second.digest), needed)
-    if (
-        first.lineage[0].content != second.lineage[0].content
-        and first.lineage[-1].content != second.lineage[-1].content
-    ):
+    if all(first.lineage[end].content != second.lineage[end].content for end in (0, -1)):
         raise _no_holdout("The holdouts are of different tables")
     # Another upload of the table may be in another order, and then only values tell what the other trained on.
     tested = later if len(later.lineage) > len(earlier.lineage) else first
