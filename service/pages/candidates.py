@@ -64,7 +64,8 @@ def names_of(candidates: Sequence[Candidate]) -> list[Cell]:
 
     def named(candidate: Candidate, differences: str) -> Cell:
         name, own = candidate.algorithm.name, _steps(candidate.preprocessing)
-        steps = [f"{step}={spell_setting(value)}" for step, value in own.items() if len(taken[name, step]) > 1]
-        return Cell(name, ", ".join(filter(None, [differences, *steps])))
+        notes: list[str] = [differences] if differences else []
+        notes += [f"{step}={spell_setting(value)}" for step, value in own.items() if len(taken[name, step]) > 1]
+        return Cell(name, ", ".join(notes))
 
     return list(map(named, candidates, describe_differences([candidate.algorithm for candidate in candidates])))
