@@ -220,7 +220,7 @@ class VersionSummary(Schema):
     algorithm: str
     """The name of the algorithm that was fitted."""
     statement: str
-    """Its certificate's statement, or a sentence that says why there is none."""
+    """Its certificate's statement, or a sentence that says that there is none, or one for each target."""
     description: str | None
     """Your own words about it."""
     tags: dict[str, str]
@@ -370,7 +370,7 @@ class Refutation(Schema):
     source: RefutationSource
     """What found it."""
     reference: str
-    """For an evaluation, the id of its dataset."""
+    """An evaluation's dataset id, or a monitor's number. That follows `imported:` if it came with an import."""
     message: str
     """What was certified, and what the rows showed."""
     refuted_at: datetime

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from algorithms.errors import Notice
+from algorithms.reasons.importances import MAX_TARGETS
 from algorithms.schema import Json, Schema
 from algorithms.scoring.metrics import ClassificationMetrics
 from algorithms.studies.bias_variance import BiasVariance, Decomposition
@@ -13,11 +14,11 @@ from algorithms.studies.curves import LearningCurve
 from algorithms.studies.importance import Importance
 from service.monitoring.schemas import Drift
 from service.pages import plots, quality, search
-from service.pages.commands import Caller
-from service.pages.figures import Bar, Cell, Figure, Row, Ruler, Section, bars, plain_values
+from service.pages.candidates import names_of
+from service.pages.figures import Bar, BarScale, Cell, Figure, Row, Section, bars, plain_values
 from service.pages.monitor_report import moved_columns
-from service.pages.rendering import render
-from service.pages.version_report import TARGETS
+from service.pages.rendering import Caller, render
+from service.pages.validation_curves import ValidationCurves, log_axis_for_losses
 from service.pages.wording import count, heading, label, number, truncation
 from service.predictions.batch_schemas import BatchPrediction
 from service.studies.schemas import Comparison, CrossValidationStudy, Evaluation, TargetEvaluation
@@ -70,29 +71,29 @@ def _learning_curve(result: LearningCurve) -> Iterator[Figure]:
     )
 
 
-def _loss_along(sweep: search.Sweep[Decomposition], y: plots.Axis) -> Iterator[Figure]:
-    if len(sweep.curves) > 1:
-        yield from (sweep.compared(f"{heading(part)} along {sweep.setting}", "", part, y) for part in _PARTS)
+def _loss_along(grid: ValidationCurves[Decomposition], y: plots.Axis) -> Iterator[Figure]:
+    if len(grid.curves) > 1:
+        yield from (grid.compared(f"{heading(part)} along {grid.setting}", "", part, y) for part in _PARTS)
         return
-    (curve,) = sweep.curves.values()
+    (curve,) = grid.curves.values()
     yield Figure(
-        f"Along {sweep.setting}",
+        f"Along {grid.setting}",
         "The expected loss is the sum of the other two.",
-        sweep.draw(y, *(sweep.line(curve, *part) for part in _PARTS.items())),
+        grid.draw(y, *(grid.line(curve, *part) for part in _PARTS.items())),
         [(heading(key), color) for key, color in _PARTS.items()],
     )
 
 
 def _bias_variance(result: BiasVariance) -> Iterator[Figure]:
     candidates, loss = result.candidates, _LOSSES[result.loss]
-    if sweep := search.Sweep.find(candidates):
-        wide = search.logarithmic(loss, sweep.scores("expected_loss"), sweep.scores(*_PARTS))
-        yield from _loss_along(sweep, wide or plots.axis(loss, zero=True))
+    if grid := ValidationCurves.find(candidates):
+        wide = log_axis_for_losses(loss, grid.scores("expected_loss"), grid.scores(*_PARTS))
+        yield from _loss_along(grid, wide or plots.axis(loss, zero=True))
     kept = candidates[:_ROWS]
-    ruler, rows = Ruler.over([0, *(candidate.expected_loss or 0 for candidate in kept)]), list[Row]()
-    names = search.names_of(candidates)
+    scale, rows = BarScale.over([0, *(candidate.expected_loss or 0 for candidate in kept)]), list[Row]()
+    names = names_of(candidates)
     for candidate, name in zip(kept, names, strict=False):
-        bar: str | Bar = "" if candidate.expected_loss is None else ruler.bar(candidate.expected_loss)
+        bar: str | Bar = "" if candidate.expected_loss is None else scale.bar(candidate.expected_loss)
         parts = (number(getattr(candidate, key)) for key in _PARTS)
         rows.append([Cell(name.text, f"{name.note} {_failure(candidate.error)}"), bar, *parts])
     yield Figure(
@@ -181,7 +182,7 @@ def render_study(job: Json, caller: Caller) -> str:
         title, schema, draw = _STUDIES[job["kind"]]
         figures += draw(schema.model_validate(result))
     summary = plain_values({key: value for key, value in result.items() if key not in _SHOWN_ELSEWHERE})
-    parts = dict(islice(targets.items(), TARGETS))
+    parts = dict(islice(targets.items(), MAX_TARGETS))
     return render(
         "study.html",
         root=caller.url,
@@ -191,7 +192,7 @@ def render_study(job: Json, caller: Caller) -> str:
         warnings=[Notice(**notice) for notice in result.get("warnings") or ()],
         winners=_winners(result),
         parts=parts or {"": result},
-        more_targets=truncation(TARGETS, len(targets), "targets"),
+        more_targets=truncation(MAX_TARGETS, len(targets), "targets"),
         sections=[
             Section("Results", [*figures, Figure("Summary", rows=summary)]),
             *(
