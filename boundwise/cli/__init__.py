@@ -1,4 +1,7 @@
-"""The `boundwise` command."""
+"""The `boundwise` command.
+
+Each command imports `display`, the client and the service as it runs, so that no other waits for them to load.
+"""
 
 import os
 from typing import Annotated
@@ -6,16 +9,19 @@ from typing import Annotated
 import typer
 
 import boundwise
-from boundwise.cli import aliases, client, datasets, monitoring, server, studies, versions
+from boundwise.cli import aliases, bounds, datasets, jobs, monitoring, predictions, server, studies, training, versions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(server.commands)
 app.add_typer(datasets.commands)
-app.add_typer(client.commands)
+app.add_typer(training.commands)
+app.add_typer(predictions.commands)
 app.add_typer(studies.commands)
 app.add_typer(versions.commands)
 app.add_typer(aliases.commands)
 app.add_typer(monitoring.commands)
+app.add_typer(jobs.commands)
+app.add_typer(bounds.commands)
 
 
 def _show_version(asked: bool) -> None:

@@ -40,6 +40,12 @@ def tell_warnings(warnings: Iterable[Document]) -> None:
         tell(line)
 
 
+def tell_refutations(refutations: Iterable[Document]) -> None:
+    """Prints each as a warning."""
+    for refutation in refutations:
+        tell(f"warning: {refutation.message} [certificate_refuted]")
+
+
 def stop(message: str, code: int = FAILED) -> NoReturn:
     """Prints the message and ends the command with an exit code."""
     tell(f"boundwise: {message}")

@@ -1,19 +1,58 @@
-"""The commands that describe a version, and carry it from one server to another."""
+"""The commands that list, show, describe, export and import versions."""
 
 # ruff: noqa: PLC0415
 
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
+from boundwise._errors import ApiError
 from boundwise.cli import arguments
-from boundwise.cli.options import AsJson, Description, Model, Tags, Url, Version, client_command
-from boundwise.cli.session import connected, emit, source
+from boundwise.cli.options import AsJson, Description, Limit, Model, Tags, Url, Version, client_command
+from boundwise.cli.session import connected, emit, first_items, source, tell_refutations
+
+if TYPE_CHECKING:
+    from boundwise._client import Client
+
+_SHOWN_REFUTATIONS = 3
 
 commands = typer.Typer()
 _command = client_command(commands)
+
+
+def _warn_if_refuted(client: "Client", model: str, version: int) -> None:
+    try:
+        tell_refutations(islice(client.refutations(model, version), _SHOWN_REFUTATIONS))
+    except ApiError as error:
+        if error.status != 404:  # an older server has no such route
+            raise
+
+
+@_command
+def models(
+    model: Annotated[str | None, Argument(help="A model, to list its versions.")] = None,
+    version: Annotated[str | None, Argument(help="A number, an alias or latest, to show that version.")] = None,
+    limit: Limit = 50,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the models or one's versions, or show a version."""
+    from boundwise.cli import display
+
+    with connected(url) as client:
+        if model is None:
+            emit(first_items(client.models(), limit), as_json, display.models)
+        elif version is None:
+            listed = first_items(client.versions(model), limit)
+            emit(listed, as_json, lambda listed: display.versions(listed, client.model(model).aliases))
+        else:
+            shown = client.version(model, version)
+            emit(shown, as_json, display.version)
+            if shown.certificate is not None:
+                _warn_if_refuted(client, model, shown.version)
 
 
 @_command

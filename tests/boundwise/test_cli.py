@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from boundwise.cli import app, predictions
+from boundwise.cli import app, prediction_tables
 from tests.service.harness import ENDLESS, PENGUINS, as_csv, eventually, ok, unique
 
 ADMIN_KEY, PREDICT_KEY = "a" * 32, "p" * 32
@@ -188,7 +188,7 @@ def test_models_jobs_and_bounds_are_listed_and_shown(run, server, trained):
 def test_a_file_over_the_limit_gets_the_same_table_from_a_batch(
     run, server, trained, monkeypatch, recipe, options, columns
 ):
-    monkeypatch.setattr(predictions, "_PAGE_ROWS", 200)
+    monkeypatch.setattr(prediction_tables, "_PAGE_ROWS", 200)
     model, before = unique("model"), ok(server.get("/v1/datasets"))
     assert (
         f"{model} version 1"

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import boundwise
 from boundwise import ApiError, Client
-from boundwise.cli import app, predictions
+from boundwise.cli import app, prediction_tables
 from tests.service.harness import PENGUINS, as_csv, unique
 
 BIRDS = pd.read_csv(PENGUINS)
@@ -145,7 +145,7 @@ def test_the_command_reads_a_large_file_as_it_does_a_small_one(exports, monkeypa
     arguments = "--export", exports["classifier"][1], "-", "--probabilities"
     rows = as_csv(**{name: [value] for name, value in ODD[0].items()})
     small = command(*arguments, stdin=rows)
-    monkeypatch.setattr(predictions, "_REQUEST_BYTES", 10)
+    monkeypatch.setattr(prediction_tables, "_REQUEST_BYTES", 10)
     large = command(*arguments, stdin=rows)
     pd.testing.assert_frame_equal(frame(small), frame(large))
     assert "[unseen_category]" in small.stderr
