@@ -1,4 +1,4 @@
-"""The progress bar of a job."""
+"""What the client shows in a terminal: a job's progress bar, and text that is safe to print there."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

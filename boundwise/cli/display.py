@@ -316,6 +316,34 @@ def job(shown: Job) -> None:
         _console().print_json(data=shown.result, ensure_ascii=True)
 
 
+def monitor_status(status: Document) -> None:
+    """Prints what live rows say of a version's certificate, its inputs and its challenger."""
+    tell_warnings(status.warnings)
+    counts = f"{status.rows:,} rows logged, {status.labelled:,} labelled, {status.dropped:,} dropped"
+    line(f"{status.model}, version {status.version}: {status.status.replace('_', ' ')}. {counts}.")
+    line(status.statement, "bold red" if status.status == "refuted" else "bold")
+    for column in status.drift:
+        line(f"Drift: {column.statement}" if column.ongoing else f"Earlier drift: {column.statement}", "yellow")
+    if status.challenger:
+        line(status.challenger.statement)
+
+
+def label_receipt(receipt: Document) -> None:
+    """Prints how many labels were accepted, repeated and unmatched."""
+    tell_warnings(receipt.get("warnings", ()))
+    stored = f"{receipt.accepted:,} accepted and {receipt.repeated:,} repeated"
+    line(f"{stored}; {receipt.unmatched:,} have no logged row.")
+
+
+def drift(found: Document) -> None:
+    """Prints the columns in which a table differs from a version's training rows."""
+    tell_warnings(found.warnings)
+    for column in found.drift:
+        line(column.statement)
+    if not found.drift:
+        line(f"No column of these {found.rows:,} rows differs from those that trained version {found.version}.")
+
+
 def bounds(listed: Sequence[Document]) -> None:
     """Prints a table of bounds."""
     _table(["bound", "summary"], [(bound.name, bound.summary) for bound in listed], "summary")

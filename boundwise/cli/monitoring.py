@@ -1,4 +1,4 @@
-"""The commands that watch a deployed model. Rich and httpx are loaded only when one of them runs."""
+"""The commands that watch a deployed model."""
 
 # ruff: noqa: PLC0415
 
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from boundwise._documents import Document
 from boundwise._errors import ApiError
 from boundwise.cli import arguments, session
 from boundwise.cli.options import AsJson, ChosenVersion, Data, Model, Read, Url, client_command
@@ -19,25 +18,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _command = client_command(commands)
-
-
-def _show_drift(columns: list[Document]) -> None:
-    from boundwise.cli.display import line
-
-    for column in columns:
-        line(f"Drift: {column.statement}" if column.ongoing else f"Earlier drift: {column.statement}", "yellow")
-
-
-def _show_status(status: Document) -> None:
-    from boundwise.cli.display import line
-
-    tell_warnings(status.warnings)
-    counts = f"{status.rows:,} rows logged, {status.labelled:,} labelled, {status.dropped:,} dropped"
-    line(f"{status.model}, version {status.version}: {status.status.replace('_', ' ')}. {counts}.")
-    line(status.statement, "bold red" if status.status == "refuted" else "bold")
-    _show_drift(status.drift)
-    if status.challenger:
-        line(status.challenger.statement)
 
 
 def _change_settings(client: "Client", model: str, changes: dict[str, Any]) -> None:
@@ -95,7 +75,7 @@ def monitor(
         else:
             if on or changes:
                 _change_settings(client, model, changes)
-            emit(status := client.monitor_status(model, version), as_json, _show_status)
+            emit(status := client.monitor_status(model, version), as_json, display.monitor_status)
             if check and status.status == "refuted":
                 raise typer.Exit(session.FAILED)
 
@@ -108,15 +88,10 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Tell a model's monitor the truth about rows that it predicted."""
-    from boundwise.cli.display import line
-
-    def show(receipt: Document) -> None:
-        tell_warnings(receipt.get("warnings", ()))
-        stored = f"{receipt.accepted:,} accepted and {receipt.repeated:,} repeated"
-        line(f"{stored}; {receipt.unmatched:,} have no logged row.")
+    from boundwise.cli import display
 
     with connected(url) as client:
-        emit(client.label(model, source(file)), as_json, show)
+        emit(client.label(model, source(file)), as_json, display.label_receipt)
 
 
 @_command
@@ -129,14 +104,7 @@ def drift(
     as_json: AsJson = False,
 ) -> None:
     """Name the columns in which a table differs from a version's training rows."""
-    from boundwise.cli.display import line
-
-    def show(found: Document) -> None:
-        tell_warnings(found.warnings)
-        for column in found.drift:
-            line(column.statement)
-        if not found.drift:
-            line(f"No column of these {found.rows:,} rows differs from those that trained version {found.version}.")
+    from boundwise.cli import display
 
     with connected(url) as client:
         request = {
@@ -144,4 +112,4 @@ def drift(
             "version": version,
             "dataset": session.dataset(client, data, arguments.read_options(read)),
         }
-        emit(session.wait(client, session.submit(client, "drift", request), owned=True), as_json, show)
+        emit(session.wait(client, session.submit(client, "drift", request), owned=True), as_json, display.drift)
