@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 from boundwise._documents import Dataset, Document, Job, Model, Prediction, Version
 from boundwise._errors import BoundwiseError, JobError, NetworkError
 from boundwise._progress import Watcher, watching
-from boundwise._tables import File, Table, as_rows, jsonable, media_type, open_table
+from boundwise._tables import File, Table, as_rows, jsonable, media_type, open_table, without_none
 from boundwise._transport import Transport, route
 
 DatasetReference = str | Dataset
@@ -46,10 +46,6 @@ _WAIT_RETRY_FACTOR = 5
 
 def _id(reference: str | Dataset | Job) -> str:
     return reference if isinstance(reference, str) else reference["id"]
-
-
-def _without_none(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _not_undone(moves: list[Document]) -> list[int]:
@@ -173,7 +169,7 @@ class Client:
     ) -> Document:
         """Scores and certifies a version on other rows."""
         return self._run(
-            "evaluation", progress, model=model, dataset=dataset, **_without_none(version=version), **options
+            "evaluation", progress, model=model, dataset=dataset, **without_none(version=version), **options
         )
 
     def compare(
@@ -187,7 +183,7 @@ class Client:
     ) -> Document:
         """Tests whether two versions differ, on a dataset or else on their common holdout."""
         models = [{"model": version["model"], "version": version["version"]} for version in (first, second)]
-        return self._run("comparison", progress, models=models, **_without_none(dataset=dataset), **options)
+        return self._run("comparison", progress, models=models, **without_none(dataset=dataset), **options)
 
     def _run(self, kind: Kind, progress: bool | Watcher, /, **request: Any) -> Document:
         return self.wait(self.submit(kind, **request), progress=progress)
@@ -221,7 +217,7 @@ class Client:
         **options: Any,
     ) -> Document:
         """Predicts a stored dataset of any size. Gives the id of a new `dataset`, and the `columns` that it adds."""
-        request = {"model": model, "dataset": dataset, **_without_none(version=version), **options}
+        request = {"model": model, "dataset": dataset, **without_none(version=version), **options}
         return self._run("batch_prediction", progress, **request)
 
     def bound(self, name: str, /, **fields: Any) -> Document:
@@ -331,7 +327,7 @@ class Client:
         **options: Any,
     ) -> Document:
         """Lists, in `drift`, the columns in which a dataset differs from a version's training rows."""
-        return self._run("drift", progress, model=model, dataset=dataset, **_without_none(version=version), **options)
+        return self._run("drift", progress, model=model, dataset=dataset, **without_none(version=version), **options)
 
     def log_dataset(self, model: str, name: str | None = None, *, progress: bool | Watcher = True) -> Document:
         """Stores a monitor's labelled rows as a table to train on. Gives the id of that `dataset`."""

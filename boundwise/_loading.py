@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 from boundwise._documents import Document, Prediction, Version
 from boundwise._errors import ApiError, BoundwiseError
-from boundwise._tables import File, Table, as_rows, jsonable, media_type, open_table
+from boundwise._tables import File, Table, as_rows, jsonable, media_type, open_table, without_none
 
 if TYPE_CHECKING:
     from service.predictions.local import LocalPredictor
@@ -24,7 +24,7 @@ def _parse(text: str | bytes) -> Any:
 
 
 def _query(options: Mapping[str, Any]) -> bytes:
-    return urlencode({name: value for name, value in jsonable(options).items() if value is not None}).encode()
+    return urlencode(without_none(**jsonable(options))).encode()
 
 
 @contextmanager

@@ -92,6 +92,11 @@ def jsonable(value: Any) -> Any:
     raise TypeError(f"A value of type {type(value).__name__} cannot be sent. Convert it to a number or a string.")
 
 
+def without_none(**fields: object) -> dict[str, Any]:
+    """The fields that were given. An older server refuses a field that it does not know, even if it is null."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def as_rows(table: Any) -> dict[str, Any]:
     """`{rows}` or `{columns, rows}`, from a frame, a mapping of columns, one record, or an iterable of rows."""
     if hasattr(table, "itertuples"):

@@ -16,6 +16,7 @@ import httpx
 from boundwise import __version__
 from boundwise._documents import Document
 from boundwise._errors import ApiError, NetworkError
+from boundwise._tables import without_none
 
 T = TypeVar("T")
 
@@ -112,8 +113,7 @@ class Transport:
         **request: Any,
     ) -> Document:
         """Sends a request and gives its JSON answer. A GET is always `repeatable`. `request` goes to httpx."""
-        params = {name: value for name, value in (query or {}).items() if value is not None}
-        request["params"] = params or None
+        request["params"] = without_none(**query or {}) or None
         return self._send(method, path, request, _document, repeatable or method == "GET", retries)
 
     def save(self, path: str, destination: Path, **query: str) -> Path:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from boundwise._tables import without_none
 from boundwise.cli import arguments
 from boundwise.cli.options import AsJson, Limit, Model, Url, Version, client_command
 from boundwise.cli.session import connected, emit, first_items
@@ -47,20 +48,19 @@ def promote(
     """Point an alias at a version if its certificate meets the limits, and else exit with 1."""
     from boundwise.cli import display
 
-    given = {
-        "max_error": max_error,
-        "max_half_width": max_half_width,
-        "max_cost": max_cost,
-        "max_class_error": arguments.amounts(max_class_error, "--max-class-error") or None,
-        "max_segment_error": max_segment_error,
-        "delta": delta,
-        "expected_version": expected_version,
-        "require_better": require_better or None,
-        "allow_estimate": allow_estimate or None,
-        "force": force or None,
-        "reason": reason,
-    }
-    conditions = {field: value for field, value in given.items() if value is not None}
+    conditions = without_none(
+        max_error=max_error,
+        max_half_width=max_half_width,
+        max_cost=max_cost,
+        max_class_error=arguments.amounts(max_class_error, "--max-class-error") or None,
+        max_segment_error=max_segment_error,
+        delta=delta,
+        expected_version=expected_version,
+        require_better=require_better or None,
+        allow_estimate=allow_estimate or None,
+        force=force or None,
+        reason=reason,
+    )
     with connected(url) as client:
         number = int(version) if version.isdecimal() else client.version(model, version).version
         emit(client.set_alias(model, alias, number, **conditions), as_json, display.alias)
@@ -78,7 +78,7 @@ def rollback(
     """Point an alias at the version that it had before. Each time goes one step further back."""
     from boundwise.cli import display
 
-    conditions = {field: value for field, value in {"force": force, "reason": reason}.items() if value}
+    conditions = without_none(force=force or None, reason=reason or None)
     with connected(url) as client:
         emit(client.rollback(model, alias, **conditions), as_json, display.alias)
 

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from boundwise._progress import printable
+from boundwise._tables import without_none
 
 
 def _refuse(option: str, message: str) -> typer.BadParameter:
@@ -106,7 +107,7 @@ def recipe(given: str | None) -> dict[str, Any]:
 
 def within(request: dict[str, Any], field: str, **options: object) -> dict[str, Any]:
     """One of a recipe's objects, under its name, with the options that were given. Empty if none was."""
-    if not (given := {name: value for name, value in options.items() if value is not None}):
+    if not (given := without_none(**options)):
         return {}
     if not isinstance(written := request.get(field) or {}, dict):
         raise _refuse("--recipe", f"Its {field} must be a JSON object.")

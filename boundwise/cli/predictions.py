@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from boundwise._tables import without_none
 from boundwise.cli import session
 from boundwise.cli.options import (
     AsJson,
@@ -62,9 +63,14 @@ def predict(
     """Predict each row of a file, and write the answers as CSV."""
     from boundwise.cli import prediction_tables
 
-    # An older server refuses a field that it does not know, even if it is null.
-    given = {"coverage": coverage, "intervals": intervals, "sets": sets, "max_error": max_error, "reasons": reasons}
-    options = {"probabilities": probabilities} | {name: value for name, value in given.items() if value is not None}
+    options = without_none(
+        probabilities=probabilities,
+        coverage=coverage,
+        intervals=intervals,
+        sets=sets,
+        max_error=max_error,
+        reasons=reasons,
+    )
     with ExitStack() as stack:
         match given_arguments:
             case [model, file] if export is None:

@@ -5,9 +5,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
+
+from boundwise._tables import without_none
 
 if TYPE_CHECKING:
     from service.settings import Settings
@@ -34,9 +36,8 @@ def _configured(data_dir: Path | None, processes: int | None = None) -> Iterator
     from service.errors import ServiceError
     from service.settings import Settings
 
-    given: dict[str, Any] = {"data_dir": data_dir, "processes": processes}
     try:
-        settings = Settings(**{name: value for name, value in given.items() if value is not None})
+        settings = Settings(**without_none(data_dir=data_dir, processes=processes))
     except ValidationError as error:
         _fail("; ".join(f"BOUNDWISE_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
     try:

@@ -7,17 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from boundwise._tables import without_none
 from boundwise.cli import arguments, session
 from boundwise.cli.options import AsJson, ChosenVersion, Data, Model, NoWait, Read, RepeatedRows, Url, client_command
 from boundwise.cli.session import connected
 
 commands = typer.Typer()
 _command = client_command(commands)
-
-
-def _given(**fields: object) -> dict[str, object]:
-    """An older server refuses a field that it does not know, even if it is null."""
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 @_command
@@ -41,7 +37,7 @@ def evaluate(
         # A mistyped name should not leave an upload behind.
         client.version(model, version or "latest")
         request = {"model": model, "dataset": session.dataset(client, data, options), "importances": importances}
-        request |= _given(version=version, delta=delta, repeated_rows=repeated_rows)
+        request |= without_none(version=version, delta=delta, repeated_rows=repeated_rows)
         session.run_job(client, "evaluation", request, no_wait, as_json, display.evaluation)
 
 
@@ -73,5 +69,5 @@ def compare(
         if models[0] == models[1]:
             session.stop(f"Both are version {versions[0].version} of {model}. Name two versions.")
         dataset = data and session.dataset(client, data, options)
-        request = _given(models=models, dataset=dataset, target=target, repeated_rows=repeated_rows)
+        request = without_none(models=models, dataset=dataset, target=target, repeated_rows=repeated_rows)
         session.run_job(client, "comparison", request, no_wait, as_json, display.comparison)

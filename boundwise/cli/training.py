@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from boundwise._tables import without_none
 from boundwise.cli import arguments, session
 from boundwise.cli.options import AsJson, Data, Description, NoWait, Read, RepeatedRows, Tags, Url, client_command
 from boundwise.cli.session import connected
@@ -73,9 +74,11 @@ def train(
 
     request, options = arguments.recipe(recipe), arguments.read_options(read)
     chosen = arguments.with_settings(algorithm or request.get("algorithm"), settings)
-    given = {"target": target, "algorithm": chosen, "grid": arguments.grid(grid), "ignore": ignore}
-    required = {name: share for name, share in [("recall", recall), ("precision", precision)] if share is not None}
-    given |= {
+    given = {
+        "target": target,
+        "algorithm": chosen,
+        "grid": arguments.grid(grid),
+        "ignore": ignore,
         "group": group,
         "time": time,
         "keep_time": keep_time,
@@ -84,7 +87,7 @@ def train(
         "calibration": calibration,
         "costs": arguments.costs(cost),
         "positive_class": positive_class,
-        "threshold": required,
+        "threshold": without_none(recall=recall, precision=precision),
         "segments": segment,
         "description": description,
         "tags": arguments.tags(tag),
