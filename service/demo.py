@@ -67,8 +67,7 @@ def _monitor_sex(resources: Resources, predictors: PredictorCache, writer: Write
         plan = planning.restore(workspace, recipe, "training").plan
         assert plan.holdout is not None
         rows, names = plan.source().take(plan.holdout.numbers()), [*recipe.features, "sex"]
-        columns = (rows.labels(name) for name in names)
-        *cells, truths = ([[*column.levels, None][code] for code in column.codes] for column in columns)
+        *cells, truths = (rows.labels(name).decode().tolist() for name in names)
     frame = predictor.reader.read_columns(recipe.features, cells, False)
     assert resolved.recorder is not None
     ids = resolved.recorder.record(predictor, frame, predictor.predict(frame, PredictOptions()))

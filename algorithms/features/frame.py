@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Ints, Ints32
+from algorithms.numerics.arrays import Array, Floats, Ints, Ints32
 from algorithms.numerics.threads import map_blocks
 from algorithms.schema import ColumnType, Label
 
@@ -35,6 +35,10 @@ class Labels:
 
     codes: Ints32
     levels: Sequence[Label]
+
+    def decode(self) -> Array:
+        """Each row's label, or None where it is missing, in an array of objects."""
+        return np.array([*self.levels, None], object)[self.codes]
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _column(frame: Frame, rule: ColumnRule) -> Values:
 
 
 def _as_objects(values: Values) -> Array:
-    return np.array([*values.levels, None], object)[values.codes] if isinstance(values, Labels) else values
+    return values.decode() if isinstance(values, Labels) else values
 
 
 def _digest(group: Label | None) -> str | None:

@@ -21,12 +21,6 @@ MAX_LABELS = 100_000
 _MAX_LABEL_CHARACTERS = 1000
 
 
-def _column(frame: Frame, name: str) -> list[Label | None]:
-    labels = frame.labels(name)
-    levels = [*labels.levels, None]
-    return [levels[code] for code in labels.codes.tolist()]
-
-
 @dataclass(frozen=True)
 class LabelReader:
     """How one model's labels are read. It is picklable, since a large body is read in a child process."""
@@ -72,7 +66,7 @@ class LabelReader:
     def read(self, body: bytes, is_csv: bool, charset: str | None) -> list[tuple[str, Truth]]:
         """Each row's id and labels. A row whose labels are all missing is passed over, with a warning."""
         frame = self._frame(body, is_csv, charset)
-        cells, *columns = (_column(frame, name) for name in frame.columns)
+        cells, *columns = (frame.labels(name).decode().tolist() for name in frame.columns)
         for target, column in zip(self.targets, columns, strict=True):
             self._review(target, column)
         labels, names = [], [target.name for target in self.targets]
