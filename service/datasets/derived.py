@@ -75,9 +75,9 @@ def _extend(parquet: Path, rows: Ints | None, columns: dict[str, Array], destina
     return write_table(append(table, columns), destination)
 
 
-def name_after(dataset: DatasetRef, suffix: str) -> str:
-    """The default name of a dataset that is derived from this one."""
-    return f"{dataset.name[:_STEM_CHARACTERS]}-{suffix}"
+def name_after(source: str, suffix: str) -> str:
+    """The default name of a dataset that is derived from the dataset or model of this name."""
+    return f"{source[:_STEM_CHARACTERS]}-{suffix}"
 
 
 def derive(

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from algorithms.errors import Notices, quote, warn
 from algorithms.features.numbers import SECONDS_A_DAY
 from algorithms.schema import Json
+from service.datasets.derived import name_after
 from service.datasets.operations import PendingDataset
 from service.errors import Conflict
 from service.jobs.kinds import Commit, JobContext, Payload
@@ -26,7 +27,6 @@ from service.store.records import LoggedBatchRecord
 from service.tables.dates import write_date
 from service.tables.schemas import ReadOptions
 
-_STEM_CHARACTERS = 100
 _ROWS_AT_ONCE = 5000
 
 
@@ -51,7 +51,7 @@ def prepare(database: Database, model: str, request: LogDatasetRequest) -> JobSp
     if not watches:
         raise _nothing_to_store(model)
     targets = list(dict.fromkeys(claim.name for watch in watches for claim in watch.terms.claims))
-    name = f"{model[:_STEM_CHARACTERS]}-log" if request.name is None else check_name(request.name, "dataset")
+    name = name_after(model, "log") if request.name is None else check_name(request.name, "dataset")
     return JobSpec(
         LogDatasetPayload(model=model, name=name), model=model, target=targets[0] if len(targets) == 1 else targets
     )

@@ -126,7 +126,7 @@ def prepare(workspace: Workspace, request: BatchPredictionRequest) -> JobSpec:
     with Notices() as notices:
         version = VersionRef.named_in(workspace, request)
         dataset = DatasetRef.named_in(workspace, request.dataset, "dataset")
-        name = name_after(dataset, "predictions") if request.name is None else check_name(request.name, "dataset")
+        name = name_after(dataset.name, "predictions") if request.name is None else check_name(request.name, "dataset")
         workspace.call(_check_options, version.file, options)
         source = version.read(workspace, dataset, scored=False)
     with Notices():  # the job will warn of this row again

@@ -108,7 +108,7 @@ def run_cross_validation(context: JobContext, payload: CrossValidationPayload) -
         result = cross_validate(restored.plan, context.run, Stage("cross-validating")).result
         return _commit(payload, restored, CrossValidationStudy(**dict(result), out_of_fold=None))
     search, found = out_of_fold.predict(restored.plan, context.run, Stage("cross-validating", 0, 0.9))
-    name = name_after(restored.dataset, "out-of-fold")
+    name = name_after(restored.dataset.name, "out-of-fold")
     derived, names = derive(context, restored.dataset, name, _tabulate(found), found.rows)
     stored = DerivedDataset(dataset=derived.id, columns=names, rows=len(found.rows))
     return _commit(payload, restored, CrossValidationStudy(**dict(search.result), out_of_fold=stored), derived)
