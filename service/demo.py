@@ -78,7 +78,10 @@ def _monitor_sex(resources: Resources, predictors: PredictorCache, writer: Write
 
 
 def load(resources: Resources, predictors: PredictorCache, writer: Writer) -> None:
-    """Needs a worker. Does nothing if its names are taken, so it never touches a user's own work."""
+    """Stores the demo's datasets, models and monitors, which needs a worker.
+
+    It does nothing if any of their names is taken, so it never touches a user's own work.
+    """
     with resources.database.read() as session:
         taken = (
             select(JobRecord.id).filter_by(id=demo_id("job")),

@@ -23,7 +23,7 @@ _BUSY_SHARE = 0.2
 
 
 @contextmanager
-def _surviving(what: str) -> Iterator[None]:
+def _logging_errors(what: str) -> Iterator[None]:
     try:
         yield
     except Unavailable:
@@ -42,7 +42,7 @@ def _write(buffer: Buffer, writer: Writer, stop: threading.Event) -> None:
 def _purge(database: Database, stop: threading.Event) -> bool:
     """Purges until statuses are due again, and says whether it finished."""
     deadline = time.monotonic() + _UPDATE_SECONDS
-    with _surviving("The purge of the prediction log"):
+    with _logging_errors("The purge of the prediction log"):
         for _ in retention.purge(database):
             if stop.wait(_PURGE_PAUSE_SECONDS) or time.monotonic() > deadline:
                 return False
@@ -53,9 +53,9 @@ def _maintain(database: Database, stop: threading.Event) -> None:
     pause = next_purge = 0.0
     while not stop.wait(pause):
         started = time.thread_time()
-        with _surviving("Looking for changed monitors"):
+        with _logging_errors("Looking for changed monitors"):
             for watch_id in status.stale_watches(database):
-                with _surviving("Updating a monitor's status"):
+                with _logging_errors("Updating a monitor's status"):
                     status.update(database, watch_id)
         pause = max(_UPDATE_SECONDS, (time.thread_time() - started) * (1 / _BUSY_SHARE - 1))
         if time.monotonic() > next_purge and _purge(database, stop):

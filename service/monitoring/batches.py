@@ -18,7 +18,7 @@ from algorithms.numerics.arrays import Array, Bools, Floats, Ints
 from algorithms.schema import Label
 from service.monitoring.buffer import MonitorRecorder
 from service.monitoring.reading import ABSENT
-from service.monitoring.requests import Request, as_labels, join
+from service.monitoring.requests import BufferedRequest, as_labels, join
 from service.monitoring.terms import Contest, Terms, class_index
 from service.predictions.predictor import Predictor
 from service.predictions.schemas import PredictOptions
@@ -45,7 +45,7 @@ class Batch:
     hashes: Ints
     """Of the inputs."""
     generated: Bools
-    """Whether the id was."""
+    """Whether the id was generated, and so is not the caller's own."""
     groups: Array
     """A digest of the group, or None."""
     inputs: dict[str, Array]
@@ -121,15 +121,17 @@ def _challenge(
 def make_batch(
     recorder: MonitorRecorder,
     predictor: Predictor,
-    requests: Sequence[Request],
+    requests: Sequence[BufferedRequest],
     terms: Terms,
     reference: DriftReference | None,
     challenge: tuple[Predictor, Contest] | None,
 ) -> Batch | None:
     """The requests' rows, or None if the sample has none of them."""
-    each = [request.ids for request in requests]
-    ids, sizes = list(chain.from_iterable(each)), list(map(len, each))
-    sent = np.concatenate([[1] * size if own.is_run else [size] for own, size in zip(requests, sizes, strict=True)])
+    ids = list(chain.from_iterable(request.ids for request in requests))
+    sizes = [len(request.ids) for request in requests]
+    sent = np.concatenate(
+        [[1] * size if request.one_row_each else [size] for request, size in zip(requests, sizes, strict=True)]
+    )
     if not len(order := log_order(ids, sent.tolist(), recorder.settings.sample)):
         return None
     reading, frame = predictor.bundle.reading, join(requests, sizes).take(order)

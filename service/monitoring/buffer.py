@@ -15,7 +15,7 @@ from service.models.bundle import ReadingRules
 from service.models.stored import document_of
 from service.monitoring.ids import MAX_ID_CHARACTERS, IdGenerator, read_id
 from service.monitoring.reading import FrameWithCells, KeepingReader
-from service.monitoring.requests import Request, Run
+from service.monitoring.requests import BufferedRequest, SingleRowRequests
 from service.monitoring.schemas import MonitorSettings
 from service.monitoring.terms import Challenger
 from service.predictions.columns import ColumnReader
@@ -82,11 +82,11 @@ class MonitorRecorder:
         if isinstance(frame, SingleRow):
             self._buffer.add_row(self, predictor, ids[0], frame, predictions)
         else:
-            self._buffer.add(self, predictor, Request.of(ids, frame, predictions))
+            self._buffer.add(self, predictor, BufferedRequest.of(ids, frame, predictions))
         return ids
 
 
-Waiting = dict[MonitorRecorder, tuple[Predictor, list[Request]]]
+Waiting = dict[MonitorRecorder, tuple[Predictor, list[BufferedRequest]]]
 
 
 class Buffer:
@@ -97,7 +97,7 @@ class Buffer:
         self.filling = threading.Event()
         """Set when a quarter of the room is taken."""
         self._limit, self._size = limit_bytes, 0
-        self._waiting: dict[MonitorRecorder, tuple[Predictor, list[Request | Run]]] = {}
+        self._waiting: dict[MonitorRecorder, tuple[Predictor, list[BufferedRequest | SingleRowRequests]]] = {}
         self._dropped = Counter[MonitorRecorder]()
         self._recorders: dict[object, MonitorRecorder] = {}
         self._lock = threading.Lock()
@@ -113,7 +113,7 @@ class Buffer:
         known = self._recorders
         return known.get(key) or known.setdefault(key, MonitorRecorder(self, session, monitor, version.id))
 
-    def add(self, recorder: MonitorRecorder, predictor: Predictor, request: Request) -> None:
+    def add(self, recorder: MonitorRecorder, predictor: Predictor, request: BufferedRequest) -> None:
         """Keeps a request if there is room."""
         size = request.size()
         with self._lock:
@@ -133,11 +133,11 @@ class Buffer:
             if self._size >= self._limit:
                 self._dropped[recorder] += 1
                 return
-            if not (requests and isinstance(run := requests[-1], Run)):
-                requests.append(run := Run(row, len(predictions)))
-            self._grow(run.add(row_id, row, predictions))
+            if not (requests and isinstance(rows := requests[-1], SingleRowRequests)):
+                requests.append(rows := SingleRowRequests(row, len(predictions)))
+            self._grow(rows.add(row_id, row, predictions))
 
-    def _requests(self, recorder: MonitorRecorder, predictor: Predictor) -> list[Request | Run]:
+    def _requests(self, recorder: MonitorRecorder, predictor: Predictor) -> list[BufferedRequest | SingleRowRequests]:
         if recorder not in self._waiting:
             self._waiting[recorder] = predictor, []
         return self._waiting[recorder][1]
@@ -154,7 +154,10 @@ class Buffer:
             self._waiting, self._dropped, self._size = {}, Counter(), 0
             self.filling.clear()
         return {
-            recorder: (predictor, [kept.as_request() if isinstance(kept, Run) else kept for kept in requests])
+            recorder: (
+                predictor,
+                [kept.as_request() if isinstance(kept, SingleRowRequests) else kept for kept in requests],
+            )
             for recorder, (predictor, requests) in waiting.items()
         }, dropped
 

@@ -90,7 +90,7 @@ def _rows(batches: Path, id_column: str | None) -> Iterator[tuple[str, Json]]:
 
 
 def _tabulate(batches: Path, id_column: str | None, table: Path) -> int:
-    """Writes each id as a line of JSON, from the version that logged the most of it, and says how many there were."""
+    """Writes each id as a line of JSON, from the version that logged most of its columns. Gives their number."""
     widths, written = dict[str, int](), 0
     for row_id, row in _rows(batches, id_column):
         widths[row_id] = max(len(row), widths.get(row_id, 0))

@@ -51,7 +51,7 @@ class LabelReader:
                     raise
         raise InputError("absent_column", f"Each row of labels needs {listing(layouts[0])}.", ["rows"])
 
-    def _review(self, target: Target, labels: list[Label | None]) -> None:
+    def _check_labels(self, target: Target, labels: list[Label | None]) -> None:
         distinct, known = [label for label in dict.fromkeys(labels) if label is not None], class_index(target.classes)
         for label in distinct:
             if isinstance(label, str) and (len(label) > _MAX_LABEL_CHARACTERS or "\0" in label):
@@ -68,7 +68,7 @@ class LabelReader:
         frame = self._frame(body, is_csv, charset)
         cells, *columns = (frame.labels(name).decode().tolist() for name in frame.columns)
         for target, column in zip(self.targets, columns, strict=True):
-            self._review(target, column)
+            self._check_labels(target, column)
         labels, names = [], [target.name for target in self.targets]
         for row, (cell, *values) in enumerate(zip(cells, *columns, strict=True)):
             if (row_id := read_id(cell)) is None:

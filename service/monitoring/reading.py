@@ -1,4 +1,4 @@
-"""Reads a request's rows as ever, and keeps the cells of some columns that the version itself does not take."""
+"""Reads a request's rows, and keeps the cells of further columns: its ids, its groups and a challenger's inputs."""
 
 import math
 from collections.abc import Sequence

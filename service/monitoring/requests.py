@@ -26,7 +26,7 @@ def _text_bytes(values: Iterable[object]) -> int:
     return sum([len(value) for value in values if type(value) is str])
 
 
-class Request(NamedTuple):
+class BufferedRequest(NamedTuple):
     """The rows of one request. Its frame is flattened, since thousands of whole ones are slow to keep and to join."""
 
     ids: Sequence[str]
@@ -40,8 +40,8 @@ class Request(NamedTuple):
     levels: tuple[Label | None, ...]
     """Of one column after another. None is missing."""
     level_counts: tuple[int, ...]
-    is_run: bool = False
-    """Whether it stands for a `Run`, in which each row was a request of its own."""
+    one_row_each: bool = False
+    """Whether each row was a request of its own, as those of `SingleRowRequests` were."""
 
     @classmethod
     def of(cls, ids: Sequence[str], frame: Frame, predictions: list[Array]) -> Self:
@@ -56,7 +56,7 @@ class Request(NamedTuple):
         return size + _text_bytes(chain(self.levels, *self.cells.values()))
 
 
-class Run:
+class SingleRowRequests:
     """Requests of a single row that came one after another. Kept together, each costs little to add and to join.
 
     Rows are moved into columns a few dozen at a time, while their objects are still in the processor's cache.
@@ -74,7 +74,7 @@ class Run:
         self._row_bytes = _BYTES_A_ROW + _BYTES_A_CELL * (len(self._columns) + len(self._cells))
 
     def add(self, row_id: str, row: SingleRow, predictions: list[Array]) -> int:
-        """Keeps a row that the same reader has read as the first, and gives the bytes that it is reckoned to take."""
+        """Keeps a row, which must come from the first row's reader, and gives the bytes that it is reckoned to take."""
         if len(self._recent) == _RECENT_ROWS:
             self._move_recent()
         self._ids.append(row_id)
@@ -93,12 +93,14 @@ class Run:
         for name, cells in self._cells.items():
             cells += [_cells_of(row)[name][0] for row in rows]
 
-    def as_request(self) -> Request:
+    def as_request(self) -> BufferedRequest:
         """All its rows, once the last has been added."""
         self._move_recent()
         levels = tuple(chain(*self._levels)), tuple(map(len, self._levels))
         frame = self._columns, bytes(self._numbers), np.array(self._codes, np.int32).T.tobytes(), *levels
-        return Request(self._ids, list(map(np.concatenate, self._predictions)), self._cells, *frame, is_run=True)
+        return BufferedRequest(
+            self._ids, list(map(np.concatenate, self._predictions)), self._cells, *frame, one_row_each=True
+        )
 
 
 def as_labels(values: Sequence[Label | None]) -> Labels:
@@ -109,7 +111,7 @@ def as_labels(values: Sequence[Label | None]) -> Labels:
     return Labels(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), levels)
 
 
-def join(requests: Sequence[Request], sizes: Sequence[int]) -> Frame:
+def join(requests: Sequence[BufferedRequest], sizes: Sequence[int]) -> Frame:
     """The frames of requests of these sizes, which have the same columns, one after another."""
     *_, columns, all_numbers, all_codes, all_levels, level_counts, _ = zip(*requests, strict=True)
     numbers = np.frombuffer(bytearray().join(all_numbers), np.float64).reshape(sum(sizes), -1)

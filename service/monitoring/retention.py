@@ -68,7 +68,7 @@ def _expire_rows(session: Session, monitor: MonitorRecord, record: WatchRecord, 
 
 
 def _fold(session: Session, watch: Watch) -> None:
-    """No label can change a page whose rows have all expired, so its counts give way to the tests after it."""
+    """Replaces each page whose rows have all expired by the state of the tests after it. No label can change it."""
     record, stop = watch.record, watch.record.expired_places // states.PAGE_ROWS
     tests = watch.expired_tests(session)
     if tests.blocks < stop * states.PAGE_BLOCKS:
@@ -120,7 +120,7 @@ def _is_due(session: Session, monitor: MonitorRecord) -> bool:
 
 
 def purge(database: Database) -> Iterator[None]:
-    """Pauses after each transaction, so that other writers can have their turn."""
+    """Deletes all that is due. It yields after each transaction, so that other writers can have their turn."""
     with database.read() as session:
         due = [monitor.id for monitor in session.scalars(select(MonitorRecord)).all() if _is_due(session, monitor)]
     while due:

@@ -21,7 +21,7 @@ def live_watches() -> Select[MonitorRecord, WatchRecord]:
 
 
 def update(database: Database, watch_id: int) -> None:
-    """Runs the tests in a snapshot, from the earliest page that changed, and only then takes the lock."""
+    """Stores a watch's new status. The tests run in a snapshot, from the earliest changed page, before the lock."""
     with database.read() as session:
         if (found := session.execute(live_watches().where(WatchRecord.id == watch_id)).first()) is None:
             return

@@ -18,15 +18,15 @@ _AT_RANDOM = "Rows without a label are left out, on your word that labels are mi
 _WELL_LABELLED = 0.9
 
 
-def _objection(watch: Watch, rows: int) -> str | None:
+def _caveat(watch: Watch, rows: int) -> str | None:
     """Why a finding from the first so many rows is only an estimate, if it is."""
     if (dependence := watch.dependence) and dependence.first_place < rows:
         return dependence.reason
     return _AT_RANDOM if watch.settings.missing_labels == "random" else None
 
 
-def _kind(objection: str | None) -> Kind:
-    return "estimate" if objection else "guarantee"
+def _kind(caveat: str | None) -> Kind:
+    return "estimate" if caveat else "guarantee"
 
 
 def _live_error(watch: Watch, tests: LiveTests, target: int) -> LiveError:
@@ -52,11 +52,11 @@ def _errs(claim: TargetClaim, several: bool) -> str:
     return f"wrong{about}" if claim.classes else f"outside its interval{about}"
 
 
-def _refuted(watch: Watch, claim: TargetClaim, error: LiveError, objection: str | None) -> str:
+def _refuted(watch: Watch, claim: TargetClaim, error: LiveError, caveat: str | None) -> str:
     errs, bound = _errs(claim, len(watch.terms.claims) > 1), percent_up(claim.bound or 0)
     stretch = f"over a stretch up to row {error.refuted_at_row:,}"
     found = f"{stretch}, the model was {errs} more often than the certified {bound}"
-    if objection:
+    if caveat:
         return f"The certificate seems not to hold: {found}. This is an estimate, so the gate stays open."
     return (
         f"The certificate no longer holds: {found}. The chance of a false alarm is at most {percent_up(watch.alpha)}."
@@ -81,12 +81,12 @@ def describe_challenger(watch: Watch, tests: LiveTests) -> ChallengerStatus | No
         return None
     way, totals = watch.settings.missing_labels, tests.totals
     rows, labelled, failed = (round(totals[count]) for count in (Count.COMPARED, Count.JUDGED, Count.FAILED))
-    verdict, objection = tests.verdict(way), _objection(watch, watch.record.places)
+    verdict, caveat = tests.verdict(way), _caveat(watch, watch.record.places)
     pair = f"Version {watch.contest.version} {{}} than version {watch.terms.version}"
     if verdict == "undecided":
         statement = f"{pair.format('is not yet shown to be better or worse')}, after {labelled:,} labelled rows."
-    elif objection:
-        statement = f"{pair.format(f'seems {verdict}')}. This is an estimate. {objection}"
+    elif caveat:
+        statement = f"{pair.format(f'seems {verdict}')}. This is an estimate. {caveat}"
     else:
         chance = percent_up(watch.contest_alpha)
         statement = f"{pair.format(f'is {verdict}')}. The chance that this is wrong is at most {chance}."
@@ -96,7 +96,7 @@ def describe_challenger(watch: Watch, tests: LiveTests) -> ChallengerStatus | No
     return ChallengerStatus(
         version=watch.contest.version,
         verdict=verdict,
-        kind=_kind(objection),
+        kind=_kind(caveat),
         statement=statement,
         rows=rows,
         labelled=labelled,
@@ -131,9 +131,9 @@ def describe(watch: Watch, tests: LiveTests) -> MonitorStatus:
     record, claims = watch.record, watch.terms.claims
     errors = [_live_error(watch, tests, target) for target in range(len(claims))]
     alarms = [(error.refuted_at_row, target) for target, error in enumerate(errors) if error.refuted_at_row]
-    objection = _objection(watch, min(alarms)[0] if alarms else record.places)
+    caveat = _caveat(watch, min(alarms)[0] if alarms else record.places)
     if alarms:
-        status, statement = "refuted", _refuted(watch, claims[min(alarms)[1]], errors[min(alarms)[1]], objection)
+        status, statement = "refuted", _refuted(watch, claims[min(alarms)[1]], errors[min(alarms)[1]], caveat)
     elif any(claim.bound is not None for claim in claims):
         status, statement = "unrefuted", f"Nothing so far refutes the certificate.{_so_far(claims, errors)}"
     else:
@@ -142,7 +142,7 @@ def describe(watch: Watch, tests: LiveTests) -> MonitorStatus:
         model=watch.terms.model,
         version=watch.terms.version,
         status=status,
-        kind=_kind(objection),
+        kind=_kind(caveat),
         statement=statement,
         rows=record.rows,
         labelled=record.labelled,
@@ -152,7 +152,7 @@ def describe(watch: Watch, tests: LiveTests) -> MonitorStatus:
         drift=record.drift,
         challenger=describe_challenger(watch, tests),
         alpha=watch.alpha,
-        assumptions=[*filter(None, [objection]), *_ASSUMPTIONS],
+        assumptions=[*filter(None, [caveat]), *_ASSUMPTIONS],
         warnings=_warnings(watch, errors),
         updated_at=timestamp(time.time()),
     )

@@ -15,7 +15,7 @@ from service.errors import NotFound, Unavailable
 from service.monitoring import log, monitors, states
 from service.monitoring.batches import make_batch
 from service.monitoring.buffer import Buffer, MonitorRecorder
-from service.monitoring.requests import Request
+from service.monitoring.requests import BufferedRequest
 from service.monitoring.terms import Contest
 from service.monitoring.watch_setup import ensure_watch
 from service.monitoring.watches import Watch, lock_monitor
@@ -87,7 +87,7 @@ class Writer:
         return None
 
     def _write(
-        self, recorder: MonitorRecorder, predictor: Predictor, requests: Sequence[Request], dropped: int
+        self, recorder: MonitorRecorder, predictor: Predictor, requests: Sequence[BufferedRequest], dropped: int
     ) -> Iterator[int]:
         """Yields after each transaction how many of the answered rows it has dealt with."""
         bundle, sample = predictor.bundle, recorder.settings.sample

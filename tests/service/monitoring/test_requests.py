@@ -5,7 +5,7 @@ import pytest
 
 from service.models.bundle import ReadingRules
 from service.monitoring.reading import KeepingReader
-from service.monitoring.requests import Request, Run, join
+from service.monitoring.requests import BufferedRequest, SingleRowRequests, join
 from service.predictions.columns import ColumnReader
 from service.tables.schemas import ColumnRule
 
@@ -25,7 +25,9 @@ def test_joined_requests_are_what_one_request_would_have_been(names, sizes):
     reader = ColumnReader(ReadingRules(tuple(ColumnRule(name=name, type=TYPES[name]) for name in names), ()))
     rows = [{name: cell for name, cell in zip(TYPES, row, strict=True) if name in names} for row in ROWS]
     parts = np.split(np.array(rows), np.cumsum(sizes)[:-1])
-    requests = [Request.of(["id"] * len(part), reader.read_json({"rows": list(part)}, False), []) for part in parts]
+    requests = [
+        BufferedRequest.of(["id"] * len(part), reader.read_json({"rows": list(part)}, False), []) for part in parts
+    ]
     joined, whole = join(requests, sizes), reader.read_json({"rows": rows}, False)
     np.testing.assert_array_equal(joined.numbers, whole.numbers)
     np.testing.assert_array_equal(joined.codes, whole.codes)
@@ -37,10 +39,13 @@ def test_a_run_of_single_rows_joins_as_they_would_together(names):
     reader = KeepingReader(ReadingRules(tuple(ColumnRule(name=name, type=TYPES[name]) for name in names), ()), ("n",))
     rows = [{name: row[list(TYPES).index(name)] for name in names} | {"n": n} for n, row in enumerate(ROWS * 30)]
     singles = [reader.read_json({"rows": [row]}, False) for row in rows[2:]]
-    run = Run(singles[0], 1)
+    run = SingleRowRequests(singles[0], 1)
     for n, single in enumerate(singles):
         run.add(str(n), single, [np.array([n])])
-    requests = [Request.of(["a", "b"], reader.read_json({"rows": rows[:2]}, False), []), request := run.as_request()]
+    requests = [
+        BufferedRequest.of(["a", "b"], reader.read_json({"rows": rows[:2]}, False), []),
+        request := run.as_request(),
+    ]
     joined, whole = join(requests, [2, 148]), reader.read_json({"rows": rows}, False)
     np.testing.assert_array_equal(joined.numbers, whole.numbers)
     assert (joined.codes.tolist(), joined.levels) == (whole.codes.tolist(), whole.levels)
