@@ -11,12 +11,7 @@ from typer import Argument, Option
 
 from boundwise._tables import without_none
 from boundwise.cli import session
-from boundwise.cli.options import (
-    AsJson,
-    ChosenVersion,
-    Url,
-    client_command,
-)
+from boundwise.cli.options import AsJson, ChosenVersion, Url, client_command
 from boundwise.cli.session import connected, source, tell_warnings
 
 commands = typer.Typer()
