@@ -47,11 +47,11 @@ class Idempotency:
 class Subject:
     """What a job is about, as the API shows that."""
 
-    model: str | None = None
-    compared_with: str | None = None
-    dataset: str | None = None
-    dataset_name: str | None = None
-    target: str | list[str] | None = None
+    model: str | None
+    compared_with: str | None
+    dataset: str | None
+    dataset_name: str | None
+    target: str | list[str] | None
 
 
 @dataclass(frozen=True)
@@ -120,11 +120,10 @@ def add(
     payload: Json,
     inputs: Collection[str],
     idempotency: Idempotency | None,
-    subject: Subject | None = None,
+    subject: Subject,
 ) -> None:
     """Queues a job. `inputs` are the ids of what must not be deleted until it has ended."""
-    about = asdict(subject or Subject())
-    job = JobRecord(id=job_id, kind=kind, status="queued", stage="queued", payload=payload, **about)
+    job = JobRecord(id=job_id, kind=kind, status="queued", stage="queued", payload=payload, **asdict(subject))
     if idempotency is not None:
         job.idempotency_key, job.request_digest = idempotency.key, idempotency.digest
     session.add(job)
@@ -176,7 +175,7 @@ def has_work(session: Session, kinds: Collection[str], *, idle: bool) -> bool:
 
 
 def claim(
-    session: Session, kinds: Collection[str], worker_id: str, lease_seconds: float, *, idle: bool = True
+    session: Session, kinds: Collection[str], worker_id: str, lease_seconds: float, *, idle: bool
 ) -> Claim | None:
     """Takes the oldest job that is queued, or whose lease has run out. `idle` says that the worker runs no other."""
     _recover(session, _lease_expired())

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sqlite3
-import tarfile
 import threading
 from contextlib import closing, contextmanager
 
@@ -19,12 +17,13 @@ from service.resources import open_database, open_resources
 from service.store.database import Database
 from service.store.records import JobRecord
 from tests.service.harness import ROOT, eventually
+from tests.service.jobs.support import add_job, first_release
 from tests.service.jobs.toy_worker import KINDS
 
 
 def add(database, job_id, kind="wait", gate="never"):
     with database.write() as session:
-        queue.add(session, job_id, kind, {"gate": str(gate)}, [], None)
+        add_job(session, job_id, kind, {"gate": str(gate)})
 
 
 def states(database):
@@ -41,13 +40,13 @@ def error_code(database, job_id):
 def die_at(database, fraction, noticed_by="lock"):
     """An idle worker takes the oldest job, comes this far with it, and dies."""
     with database.write() as session:
-        claim = queue.claim(session, KINDS, "doomed", 60)
+        claim = queue.claim(session, KINDS, "doomed", 60, idle=True)
         queue.renew(session, claim, -1, fraction, "fitting")
         if noticed_by == "lock":
             queue.recover_from(session, "doomed")
         else:
             assert queue.has_work(session, [], idle=False)
-            assert queue.claim(session, [], "other", 60) is None
+            assert queue.claim(session, [], "other", 60, idle=True) is None
     return claim
 
 
@@ -109,7 +108,7 @@ def test_a_busy_worker_makes_room_for_a_quarantined_job_and_a_clean_stop_counts_
         eventually(lambda: states(database)["first"] == ("running", 0))
         with database.write() as session:
             for job_id in "suspect", "later":
-                queue.add(session, job_id, "wait", {"gate": "never"}, [], None)
+                add_job(session, job_id, "wait", {"gate": "never"})
             session.execute(update(JobRecord).filter_by(id="suspect").values(worker_deaths=QUARANTINE_DEATHS))
             assert not queue.has_work(session, KINDS, idle=False)
         (tmp_path / "first").touch()
@@ -135,11 +134,7 @@ def test_a_payload_that_cannot_be_read_fails_its_job_and_no_other(site, database
 
 def test_the_jobs_of_the_first_release_are_migrated_whole(site, tmp_path):
     """Its archive holds an SQLite file, so the rows are copied into that schema on whichever database is given."""
-    with tarfile.open(ROOT / "tests/service/releases/0.1.0.tar.xz") as archive:
-        archive.extract("backup.db", tmp_path, filter="data")
-    with closing(sqlite3.connect(tmp_path / "backup.db")) as stored:
-        stored.row_factory = sqlite3.Row
-        rows = [dict(row) for row in stored.execute("SELECT * FROM jobs ORDER BY seq")]
+    rows = first_release(tmp_path, "jobs")["jobs"]
     site.data_dir.mkdir()
     with closing(Database(site.settings())) as database, database.backend.migrating() as connection:
         config = Config(attributes={"connection": connection})
@@ -151,6 +146,6 @@ def test_the_jobs_of_the_first_release_are_migrated_whole(site, tmp_path):
     with open_database(site.settings()) as database, database.write() as session:
         assert session.execute(released).all() == before
         assert set(session.scalars(select(JobRecord.worker_deaths))) == {0}
-        claim = queue.claim(session, ["training"], "worker", 60)
+        claim = queue.claim(session, ["training"], "worker", 60, idle=True)
     (queued,) = [row for row in rows if row["status"] == "queued"]
     assert (claim.job_id, claim.payload, claim.quarantined) == (queued["id"], queued["payload"], False)

@@ -1,8 +1,6 @@
 """Jobs name their model, dataset and target."""
 
 import json
-import sqlite3
-import tarfile
 from contextlib import closing
 
 from alembic import command
@@ -15,7 +13,7 @@ from service.store import migrate
 from service.store.database import Database
 from service.store.records import JobRecord
 from tests.service.harness import ENDLESS, GENTOO, PENGUINS, address, ok, refused, unique
-from tests.service.releases import archive_of
+from tests.service.jobs.support import first_release
 
 RECIPE = {"target": "species", "algorithm": "naive_bayes", "cv": None}
 
@@ -61,15 +59,6 @@ def test_predicting_during_a_first_training_names_the_job(api, penguins):
     assert during["code"] == "unknown_model"
     assert f"no version yet: job {job['id']}" in during["detail"]
     assert "There is no model" in answer()["detail"]
-
-
-def first_release(tmp_path, *names):
-    """The rows of these tables, as release 0.1.0 stored them."""
-    with tarfile.open(archive_of("0.1.0")) as archive:
-        archive.extract("backup.db", tmp_path, filter="data")
-    with closing(sqlite3.connect(tmp_path / "backup.db")) as stored:
-        stored.row_factory = sqlite3.Row
-        return {name: list(map(dict, stored.execute(f"SELECT * FROM {name}"))) for name in names}
 
 
 def test_the_jobs_of_the_first_release_are_given_their_subjects(site, tmp_path):

@@ -11,6 +11,7 @@ from service.listing import PAGE_CHARACTERS
 from service.resources import open_database
 from tests.service.crew import cancel
 from tests.service.harness import PENGUINS, eventually, ok
+from tests.service.jobs.support import add_job
 
 QUICK = {"target": "species", "algorithm": "gaussian_bayes", "cv": None}
 
@@ -57,8 +58,8 @@ def test_a_page_of_jobs_ends_where_their_results_grow_large(api):
     result = {"text": "x" * (PAGE_CHARACTERS // 3)}
     with open_database(api.site.settings()) as database, database.write() as session:
         for number in range(3):
-            queue.add(session, f"job_{number}", "large", {}, [], None)
-            queue.succeed(session, queue.claim(session, ["large"], "worker", 60), result)
+            add_job(session, f"job_{number}", "large", {})
+            queue.succeed(session, queue.claim(session, ["large"], "worker", 60, idle=True), result)
     with httpx.Client(base_url=api.base_url, trust_env=False, timeout=200) as unchecked:
         first = ok(unchecked.get("/v1/jobs?status=succeeded"))
         rest = ok(unchecked.get("/v1/jobs", params={"status": "succeeded", "cursor": first["next_cursor"]}))

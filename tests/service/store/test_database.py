@@ -11,12 +11,12 @@ from sqlalchemy.exc import IntegrityError
 
 from algorithms.errors import InputError
 from service.errors import Unavailable
-from service.jobs import queue
 from service.resources import open_database, open_resources
 from service.store import blobs
 from service.store.records import JobRecord, ModelRecord, Now
 from tests.service.backends import needs_postgres
 from tests.service.harness import eventually, free_port
+from tests.service.jobs.support import add_job
 
 COUNTER = select(ModelRecord.last_number)
 
@@ -94,7 +94,7 @@ def test_another_process_hears_of_a_commit_also_after_an_outage(site, database, 
 def test_documents_come_back_as_they_went_in(database):
     document = {"z": 1, "nul\0": "a\0b", "é": "😀", "big": 2**63 - 1, "tiny": 5e-324, "whole": 1.0, "a": [None]}
     with database.write() as session:
-        queue.add(session, "job_1", "training", document | {"nan": [float("nan"), float("inf")]}, [], None)
+        add_job(session, "job_1", "training", document | {"nan": [float("nan"), float("inf")]})
     with database.read() as session:
         assert repr(session.scalar(select(JobRecord.payload))) == repr(document | {"nan": [None, None]})
 

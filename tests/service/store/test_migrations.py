@@ -11,18 +11,18 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import func, inspect, select, text
 
 from service.errors import Unavailable
-from service.jobs import queue
 from service.resources import open_database
 from service.store import migrate
 from service.store.database import Database
 from service.store.records import JobInputRecord, Record
+from tests.service.jobs.support import add_job
 
 
 @pytest.fixture
 def settings(site):
     """Of a current database with a job in it."""
     with open_database(site.settings()) as database, database.write() as session:
-        queue.add(session, "job_1", "training", {}, ["ds_1"], None)
+        add_job(session, "job_1", "training", {}, ["ds_1"])
     return site.settings()
 
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -19,6 +20,7 @@ from service.resources import open_database
 from service.store import blobs, process_dir
 from service.store.disk_cache import DiskCache
 from service.store.records import BlobRecord, ChunkRecord, JobRecord
+from tests.service.jobs.support import add_job
 
 CHUNK = 4096
 DATA = random.Random(0).randbytes(40 * CHUNK + 7)
@@ -164,10 +166,11 @@ def test_a_slow_reader_outlasts_a_deletion_and_a_stalled_one_is_told(database, m
 
 
 def test_only_the_latest_claim_can_write_to_a_job(database):
-    change(database, queue.add, "job_1", "sums", {}, [], None)
-    assert change(database, queue.claim, ["other"], "a", 30) is None
-    expired, latest = change(database, queue.claim, ["sums"], "a", -1), change(database, queue.claim, ["sums"], "b", 99)
-    assert change(database, queue.claim, ["sums"], "c", 30) is None
+    claim = partial(queue.claim, idle=True)
+    change(database, add_job, "job_1", "sums", {})
+    assert change(database, claim, ["other"], "a", 30) is None
+    expired, latest = change(database, claim, ["sums"], "a", -1), change(database, claim, ["sums"], "b", 99)
+    assert change(database, claim, ["sums"], "c", 30) is None
     error = problem(500, "crashed", "")
     for function, *arguments in [
         (queue.renew, 30, 0.5, "fitting"),
@@ -185,7 +188,7 @@ def test_only_the_latest_claim_can_write_to_a_job(database):
 
 def test_jobs_are_pruned_by_when_they_ended(database):
     for job_id in "waiting", "old", "recent":
-        change(database, queue.add, job_id, "sums", {}, ["ds_1"], None)
+        change(database, add_job, job_id, "sums", {}, ["ds_1"])
     change(database, queue.cancel, "old")
     let_pass(database, 2000)
     change(database, queue.cancel, "recent")
