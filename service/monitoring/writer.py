@@ -108,9 +108,10 @@ class Writer:
         drift = DriftTest(reference, watch.settings.alpha) if reference else None
         natural = reference.repeats if reference else NaturalRepeats.of(bundle.record.training_hashes)
         step = int(np.clip(_MAX_CELLS // len(bundle.reading.inputs), _MIN_ROWS, _MAX_ROWS))
+        answered = sum(len(request.ids) for request in requests)
         for start in range(0, len(batch.ids), step):
             time.sleep(WRITE_PAUSE_SECONDS if start else 0)
             part = batch[start : start + step]
             with self._locked(recorder) as (session, watch):
                 log.append(session, watch, part, recorder.challenger_id, drift, natural)
-            yield int(len(part.ids) / sample)
+            yield answered * len(part.ids) // len(batch.ids)

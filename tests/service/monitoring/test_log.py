@@ -1,10 +1,14 @@
 """The log as it is stored: shared by processes, bounded, kept through failures, and removed in time."""
 
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import func, select, update
 
+from service.errors import Unavailable
+from service.monitoring import log
+from service.monitoring.batches import log_order
 from service.monitoring.buffer import Buffer
 from service.monitoring.writer import Writer
 from service.predictions.cache import PredictorCache
@@ -171,3 +175,22 @@ def test_a_waiting_label_outlasts_the_rows_of_a_deleted_version(api, resources, 
         session.add(LabelRecord(monitor_id=other.monitor_id, row_id=ids[0], truth='{"y": "no"}', waiting_since=4e9))
     eventually(lambda: not other.stored()["logged_rows"])
     assert other.stored()["labels"] == 1
+
+
+def test_rows_that_a_failed_write_leaves_of_a_sample_are_counted_as_dropped(api, resources, version, monkeypatch):
+    """These ids all fall in the sample, so the rows of the first transaction are more than its share of them all."""
+    monitor(api, version, id_column="order", sample=0.5)
+    other, rows = Replica(resources, version), world(300, 1)
+    sampled = log_order([row["order"] for row in rows], [len(rows)], 0.5)[:60]
+    append = log.append
+
+    def append_once(*arguments):
+        monkeypatch.setattr(log, "append", Mock(side_effect=Unavailable("storage_unavailable", "It is down.")))
+        append(*arguments)
+
+    monkeypatch.setattr(log, "append", append_once)
+    monkeypatch.setattr("service.monitoring.writer._MAX_ROWS", 50)
+    other.predict([rows[row] for row in sampled])
+    other.flush()
+    other.flush()  # which stores the count
+    assert status(api, version, lambda state: state["dropped"], rows=50)["dropped"] == 5
