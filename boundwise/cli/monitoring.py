@@ -106,10 +106,8 @@ def drift(
     """Name the columns in which a table differs from a version's training rows."""
     from boundwise.cli import display
 
+    options = arguments.read_options(read)
     with connected(url) as client:
-        request = {
-            "model": model,
-            "version": version,
-            "dataset": session.dataset(client, data, arguments.read_options(read)),
-        }
-        emit(session.wait(client, session.submit(client, "drift", request), owned=True), as_json, display.drift)
+        dataset = session.dataset_for(client, model, version, data, options)
+        request = {"model": model, "version": version, "dataset": dataset}
+        session.run_job(client, "drift", request, no_wait=False, as_json=as_json, show=display.drift)

@@ -119,6 +119,12 @@ def dataset(client: "Client", data: str, options: dict[str, Any]) -> Dataset:
         stop(f"{hint} {error}")
 
 
+def dataset_for(client: "Client", model: str, version: str | None, data: str, options: dict[str, Any]) -> Dataset:
+    """As `dataset`, but looks for the version first, so that a mistyped name leaves no upload behind."""
+    client.version(model, version or "latest")
+    return dataset(client, data, options)
+
+
 def submit(client: "Client", kind: "Kind", request: dict[str, Any]) -> Job:
     """Starts a job or, if it is unclear whether the server took it, says how to find out."""
     try:

@@ -34,9 +34,8 @@ def evaluate(
 
     options = arguments.read_options(read)
     with connected(url) as client:
-        # A mistyped name should not leave an upload behind.
-        client.version(model, version or "latest")
-        request = {"model": model, "dataset": session.dataset(client, data, options), "importances": importances}
+        dataset = session.dataset_for(client, model, version, data, options)
+        request = {"model": model, "dataset": dataset, "importances": importances}
         request |= without_none(version=version, delta=delta, repeated_rows=repeated_rows)
         session.run_job(client, "evaluation", request, no_wait, as_json, display.evaluation)
 

@@ -346,3 +346,23 @@ def test_the_options_of_a_fit_join_those_of_the_recipe(run):
     assert mass["preprocessing"].items() >= {"scale": "standard", "target_encoding": "all", "max_categories": 2}.items()
     sex = run(*common, *recipe, "--target", "sex", "--algorithm", "svm", "--calibration", "isotonic")
     assert json.loads(sex.stdout)["recipe"]["calibration"] == "isotonic"
+
+
+def test_a_monitor_is_started_labelled_stored_and_stopped(run, trained):
+    model, head = unique("watched"), "".join(PENGUINS.read_text().splitlines(keepends=True)[:4])
+    run("train", "penguins", "--model", model, "--target", "species", "--algorithm", "naive_bayes")
+    assert "version 1: unrefuted. 0 rows logged" in run("monitor", model, "--set", "retention_days=90").stdout
+    assert "kept for 90 days" in run("monitor", model, "--on").stderr
+    ids = [row[0] for row in table(run("predict", model, "-", stdin=head))[1:]]
+    labels = as_csv(id=[*ids, "stray"], label=["Adelie"] * 4)
+    assert run("label", model, "-", stdin=labels).stdout == "4 accepted and 0 repeated; 1 have no logged row.\n"
+    assert "3 rows" in run("monitor", model, "--store", unique("log")).stdout
+    run("monitor", model, "--off")
+    assert "[no_monitor]" in run("monitor", model, code=1).stderr
+
+
+def test_drift_leaves_no_upload_behind_if_the_model_is_mistyped(run, server, trained):
+    before = ok(server.get("/v1/datasets"))
+    assert "[unknown_model]" in run("drift", "specie", PENGUINS, code=1).stderr
+    assert ok(server.get("/v1/datasets")) == before
+    assert "No column of these 344 rows differs" in run("drift", "species", "penguins").stdout
