@@ -40,6 +40,12 @@ def tell_warnings(warnings: Iterable[Document]) -> None:
         tell(line)
 
 
+def tell_refutations(refutations: Iterable[Document]) -> None:
+    """Prints each as a warning."""
+    for refutation in refutations:
+        tell(f"warning: {refutation.message} [certificate_refuted]")
+
+
 def stop(message: str, code: int = FAILED) -> NoReturn:
     """Prints the message and ends the command with an exit code."""
     tell(f"boundwise: {message}")
@@ -111,6 +117,12 @@ def dataset(client: "Client", data: str, options: dict[str, Any]) -> Dataset:
             raise
         hint = f"To upload the folder's images, write {data}/." if path.is_dir() else f"There is no file {data!r}."
         stop(f"{hint} {error}")
+
+
+def dataset_for(client: "Client", model: str, version: str | None, data: str, options: dict[str, Any]) -> Dataset:
+    """As `dataset`, but looks for the version first, so that a mistyped name leaves no upload behind."""
+    client.version(model, version or "latest")
+    return dataset(client, data, options)
 
 
 def submit(client: "Client", kind: "Kind", request: dict[str, Any]) -> Job:

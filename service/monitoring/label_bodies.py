@@ -21,12 +21,6 @@ MAX_LABELS = 100_000
 _MAX_LABEL_CHARACTERS = 1000
 
 
-def _column(frame: Frame, name: str) -> list[Label | None]:
-    labels = frame.labels(name)
-    levels = [*labels.levels, None]
-    return [levels[code] for code in labels.codes.tolist()]
-
-
 @dataclass(frozen=True)
 class LabelReader:
     """How one model's labels are read. It is picklable, since a large body is read in a child process."""
@@ -57,7 +51,7 @@ class LabelReader:
                     raise
         raise InputError("absent_column", f"Each row of labels needs {listing(layouts[0])}.", ["rows"])
 
-    def _review(self, target: Target, labels: list[Label | None]) -> None:
+    def _check_labels(self, target: Target, labels: list[Label | None]) -> None:
         distinct, known = [label for label in dict.fromkeys(labels) if label is not None], class_index(target.classes)
         for label in distinct:
             if isinstance(label, str) and (len(label) > _MAX_LABEL_CHARACTERS or "\0" in label):
@@ -72,9 +66,9 @@ class LabelReader:
     def read(self, body: bytes, is_csv: bool, charset: str | None) -> list[tuple[str, Truth]]:
         """Each row's id and labels. A row whose labels are all missing is passed over, with a warning."""
         frame = self._frame(body, is_csv, charset)
-        cells, *columns = (_column(frame, name) for name in frame.columns)
+        cells, *columns = (frame.labels(name).decode().tolist() for name in frame.columns)
         for target, column in zip(self.targets, columns, strict=True):
-            self._review(target, column)
+            self._check_labels(target, column)
         labels, names = [], [target.name for target in self.targets]
         for row, (cell, *values) in enumerate(zip(cells, *columns, strict=True)):
             if (row_id := read_id(cell)) is None:

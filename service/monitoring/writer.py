@@ -15,7 +15,7 @@ from service.errors import NotFound, Unavailable
 from service.monitoring import log, monitors, states
 from service.monitoring.batches import make_batch
 from service.monitoring.buffer import Buffer, MonitorRecorder
-from service.monitoring.requests import Request
+from service.monitoring.requests import BufferedRequest
 from service.monitoring.terms import Contest
 from service.monitoring.watch_setup import ensure_watch
 from service.monitoring.watches import Watch, lock_monitor
@@ -87,7 +87,7 @@ class Writer:
         return None
 
     def _write(
-        self, recorder: MonitorRecorder, predictor: Predictor, requests: Sequence[Request], dropped: int
+        self, recorder: MonitorRecorder, predictor: Predictor, requests: Sequence[BufferedRequest], dropped: int
     ) -> Iterator[int]:
         """Yields after each transaction how many of the answered rows it has dealt with."""
         bundle, sample = predictor.bundle, recorder.settings.sample
@@ -108,9 +108,10 @@ class Writer:
         drift = DriftTest(reference, watch.settings.alpha) if reference else None
         natural = reference.repeats if reference else NaturalRepeats.of(bundle.record.training_hashes)
         step = int(np.clip(_MAX_CELLS // len(bundle.reading.inputs), _MIN_ROWS, _MAX_ROWS))
+        answered = sum(len(request.ids) for request in requests)
         for start in range(0, len(batch.ids), step):
             time.sleep(WRITE_PAUSE_SECONDS if start else 0)
             part = batch[start : start + step]
             with self._locked(recorder) as (session, watch):
                 log.append(session, watch, part, recorder.challenger_id, drift, natural)
-            yield int(len(part.ids) / sample)
+            yield answered * len(part.ids) // len(batch.ids)

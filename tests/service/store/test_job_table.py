@@ -1,5 +1,7 @@
 """Claims on jobs and their pruning, without a server."""
 
+from functools import partial
+
 import pytest
 from sqlalchemy import select, update
 
@@ -7,6 +9,7 @@ from service.errors import problem
 from service.jobs import queue
 from service.resources import open_database
 from service.store.records import JobRecord
+from tests.service.jobs.support import add_job
 
 
 @pytest.fixture
@@ -21,10 +24,11 @@ def change(database, function, *arguments):
 
 
 def test_only_the_latest_claim_can_write_to_a_job(database):
-    change(database, queue.add, "job_1", "sums", {}, [], None)
-    assert change(database, queue.claim, ["other"], "a", 30) is None
-    expired, latest = change(database, queue.claim, ["sums"], "a", -1), change(database, queue.claim, ["sums"], "b", 99)
-    assert change(database, queue.claim, ["sums"], "c", 30) is None
+    claim = partial(queue.claim, idle=True)
+    change(database, add_job, "job_1", "sums", {})
+    assert change(database, claim, ["other"], "a", 30) is None
+    expired, latest = change(database, claim, ["sums"], "a", -1), change(database, claim, ["sums"], "b", 99)
+    assert change(database, claim, ["sums"], "c", 30) is None
     error = problem(500, "crashed", "")
     for function, *arguments in [
         (queue.renew, 30, 0.5, "fitting"),
@@ -42,7 +46,7 @@ def test_only_the_latest_claim_can_write_to_a_job(database):
 
 def test_jobs_are_pruned_by_when_they_ended(database):
     for job_id in "waiting", "old", "recent":
-        change(database, queue.add, job_id, "sums", {}, ["ds_1"], None)
+        change(database, add_job, job_id, "sums", {}, ["ds_1"])
     change(database, queue.cancel, "old")
     with database.write() as session:
         session.execute(update(JobRecord).values(finished_at=JobRecord.finished_at - 2000))
