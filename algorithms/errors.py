@@ -65,12 +65,14 @@ def warn_again(notices: Iterable[Notice]) -> None:
 
 
 class Notices:
-    """`with Notices() as notices` gathers in a list what the block passes to `warn`."""
+    """`with Notices() as notices` gathers in a list what the block passes to `warn`. Entered again, it adds to it."""
+
+    def __init__(self) -> None:
+        self._gathered: tuple[list[Notice], set[Notice]] = [], set()
 
     def __enter__(self) -> list[Notice]:
-        notices: list[Notice] = []
-        self._token = _notices.set((notices, set()))
-        return notices
+        self._token = _notices.set(self._gathered)
+        return self._gathered[0]
 
     def __exit__(self, *exception: object) -> None:
         _notices.reset(self._token)

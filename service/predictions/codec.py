@@ -13,10 +13,10 @@ from service.predictions.intake import INLINE_CSV_BYTES, INLINE_JSON_BYTES
 from service.predictions.replies import Dump, Reply, describe, listed
 from service.predictions.results import PredictionResult
 from service.predictions.schemas import PredictOptions
-from service.predictions.serving import parse_query
 from service.tables.bodies import read_csv_body, read_image_body
 from service.tables.signatures import file_in_body, signature
 from service.web import bodies
+from service.web.routing import parse_query
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from service.predictions.predictor import Predictor
 from service.predictions.replies import dump_in_pieces
 from service.predictions.results import PredictionResult, TargetPredictions
 from service.predictions.schemas import PredictOptions
-from service.predictions.serving import parse_query
 from service.settings import Settings
 from service.tables.columns import to_json, whole
 from service.tables.reading import read_file
 from service.tables.schemas import ReadOptions
 from service.tables.table import Table, append, conform
 from service.web.failures import explain_invalid
+from service.web.routing import parse_query
 
 REFUSALS = (InputError, ServiceError, RequestValidationError)
 """What a server answers with a 4xx."""

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from operator import sub, truediv
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,7 @@ def _plan_numbers(step: NumberEncoder, columns: _Columns) -> _Extend:
             values = [*values, *(_date_part(values[at], part) for at, part in step.date_parts)]
         if indicated:
             values = [*values, *(math.isnan(given[at]) for at in indicated)]
-        if center and scale:
-            values = [(value - mean) / deviation for value, mean, deviation in zip(values, center, scale, strict=True)]
-        features += pack(*values)
+        features += pack(*(map(truediv, map(sub, values, center), scale) if center and scale else values))
 
     return extend
 

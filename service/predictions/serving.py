@@ -5,21 +5,16 @@ memory, takes turns on threads of its own, and stops at the time limit or when i
 """
 
 import asyncio
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TypeVar
-from urllib.parse import parse_qsl
 
-from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from algorithms.errors import InputError, Notices
 from algorithms.features.frame import Frame
-from algorithms.schema import Schema
 from service.predictions.cache import Address, PredictorCache, ResolvedVersion
 from service.predictions.columns import ColumnReader
 from service.predictions.intake import Asked, Codec, Held, Intake
@@ -32,11 +27,9 @@ from service.predictions.schemas import PredictOptions
 from service.predictions.sharing import MemoryAllowance, Threads
 from service.resources import Resources
 from service.tables.rows import MoreCells
-from service.web.fast_path import Answer
+from service.web.fast_path import Content, Responder
 from service.web.hangups import while_caller_waits
-from service.web.routing import refuse_unknown_options
 
-Options = TypeVar("Options", bound=Schema)
 Targets = list[TargetPredictions]
 
 _LOOKUP_THREADS = 8
@@ -45,17 +38,6 @@ _MIN_COMPUTING_THREADS = 4
 _CHUNK_BYTES = 1 << 20
 # A caller has the time limit again for taking each so many bytes of its answer.
 _TIMED_CHUNKS = 16
-
-
-def parse_query(query: bytes, schema: type[Options]) -> Options:
-    """The options in a query string, with the errors that FastAPI would give."""
-    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    refuse_unknown_options(given, schema.model_fields)
-    try:
-        return schema.model_validate(given)
-    except ValidationError as error:
-        faults = [{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]
-        raise RequestValidationError(faults) from None
 
 
 def _next_chunk(pieces: Iterator[bytes]) -> bytes:
@@ -119,24 +101,30 @@ class Serving:
         self.predictors.remember(address, resolved)
         return resolved, predictor
 
-    def direct(self, request: Request, codec: Codec[Asked]) -> Answer:
+    def direct(self, request: Request, codec: Codec[Asked]) -> Responder:
         """What `serve` does for a request that needs no waiting."""
         parameters = request.scope["path_params"]
         return partial(self._answer_directly, (parameters["model"], parameters.get("version")), codec)
 
     def _answer_directly(
         self, address: Address, codec: Codec[Asked], body: bytes
-    ) -> tuple[bytes, Mapping[str, str] | None, str] | None:
+    ) -> Generator[None, None, Content | None]:
         if len(body) > codec.inline_bytes or not (found := self.predictors.peek(address)):
             return None
         resolved, predictor = found
-        with Notices() as notices:
+        # Other requests run during each pause, so none may fall inside a block that gathers notices.
+        with (gathering := Notices()) as notices:
             frame, asked = codec.read(body, resolved.inline_reader(predictor))
             options = codec.options(asked, predictor.bundle)
-            if not self._is_quick(predictor, frame, options):
-                return None
-            result = resolved.result(predictor, frame, predictor.predict(frame, options), notices)
-            reply = codec.write(asked, predictor.bundle, result, dump_whole)
+        if not self._is_quick(predictor, frame, options):
+            return None
+        yield
+        with gathering:
+            targets = predictor.predict(frame, options)
+        yield
+        with gathering:
+            result = resolved.result(predictor, frame, targets, notices)
+        reply = codec.write(asked, predictor.bundle, result, dump_whole)
         return b"".join(reply.pieces), reply.headers, reply.media_type
 
     def _is_quick(self, predictor: Predictor, frame: Frame, options: PredictOptions) -> bool:

@@ -6,6 +6,7 @@ time. uvicorn does not promise to keep the class that is extended here; the test
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from time import monotonic
 from typing import Any, Literal, cast
 
@@ -183,9 +184,8 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._framing_bytes = 0
         self._reading = "nothing"
-        if self._attempt is not None:
-            # Doing each stage for all connections in turn keeps its code in the processor's caches.
-            self.loop.call_soon(self._finish_attempt, self._attempt)
+        if self._direct and self._attempt is not None:
+            self._direct.stages.add(self._finish_attempt(self._attempt))
         elif not self._head_without_upgrade:
             super().on_message_complete()
 
@@ -197,17 +197,18 @@ class Connection(HttpToolsProtocol):
             self._attempt = self._direct.begin(self.url, self.headers)
         return self._attempt is not None
 
-    def _finish_attempt(self, attempt: DirectAttempt) -> None:
+    def _finish_attempt(self, attempt: DirectAttempt) -> Iterator[None]:
         if attempt is not self._attempt:
             return
         can_write = not self.flow.write_paused and monotonic() < self.deadline
-        if not (can_write and (answer := attempt(self._attempted_body))):
+        if not (can_write and (answer := (yield from attempt(self._attempted_body)))):
             self._give_up_attempt()
             return
         self._attempt, self._attempted_body = None, b""
         lines = [b"%b: %b\r\n" % header for header in self.server_state.default_headers]
-        self._socket.write(b"".join([b"HTTP/1.1 200 OK\r\n", *lines, answer]))
         self._restart_clock()
+        yield
+        self._socket.write_now(b"".join([b"HTTP/1.1 200 OK\r\n", *lines, answer]))
 
     def _give_up_attempt(self) -> None:
         """Tells uvicorn of as much of the request as has come."""

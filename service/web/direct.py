@@ -4,7 +4,7 @@ This is only ever an attempt. A request that would have to wait, or that fails i
 from its start, so that errors are made and logged in one place.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from functools import lru_cache, partial
 from time import perf_counter
 from urllib.parse import unquote
@@ -15,9 +15,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.settings import Settings
 from service.web import access, access_log
-from service.web.fast_path import Answer, FastPathMiddleware, Match
+from service.web.fast_path import FastPathMiddleware, Match, Responder
 from service.web.metrics import RequestMetrics
 from service.web.proxies import with_root_path
+from service.web.stages import StageRunner
 
 # A request that proves too slow is read twice, so it has to be small.
 _MAX_BODY_BYTES = 1 << 14
@@ -25,7 +26,7 @@ _REMEMBERED_HEADS = 128
 # Each asks for something that only uvicorn or the application does.
 _UNUSUAL_HEADERS = frozenset({b"content-encoding", b"expect", b"origin", b"transfer-encoding"})
 
-DirectAttempt = Callable[[bytes], bytes | None]
+DirectAttempt = Callable[[bytes], Generator[None, None, bytes | None]]
 """From a request's whole body to the rest of a 200 answer after uvicorn's own headers, or None to leave it."""
 
 
@@ -37,6 +38,7 @@ class DirectApplication:
         self._app, self._routes, self._metrics, self._root = app, routes, metrics, settings.root_path
         self._max_bytes = min(_MAX_BODY_BYTES, settings.max_prediction_bytes)
         self._vary = b"vary: Origin\r\n" if settings.cors_origins else b""
+        self.stages = StageRunner()
         self._admit = lru_cache(_REMEMBERED_HEADS)(self._check_head)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -57,7 +59,7 @@ class DirectApplication:
             return None
         return partial(self._finish, match, answer, request_id, started)
 
-    def _check_head(self, url: bytes, *headers: tuple[bytes, bytes]) -> tuple[Match, Answer]:
+    def _check_head(self, url: bytes, *headers: tuple[bytes, bytes]) -> tuple[Match, Responder]:
         """Raises unless the head is admitted. That depends on nothing else, and a client sends the same one each time.
 
         A known head is found by its hash, so the time taken says nothing of its key.
@@ -72,9 +74,11 @@ class DirectApplication:
                 return match, answer
         raise LookupError
 
-    def _finish(self, match: Match, answer: Answer, request_id: bytes, started: float, body: bytes) -> bytes | None:
+    def _finish(
+        self, match: Match, answer: Responder, request_id: bytes, started: float, body: bytes
+    ) -> Generator[None, None, bytes | None]:
         try:
-            if (reply := answer(body)) is None:
+            if (reply := (yield from answer(body))) is None:
                 return None
         except Exception:
             return None

@@ -1,7 +1,7 @@
 """Takes predictions past FastAPI's routing and validation, which cost more than a small prediction does."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import Annotated, NamedTuple
 
 from fastapi import FastAPI, Query
@@ -13,9 +13,11 @@ from algorithms.schema import Schema
 from service.web import access, failures
 from service.web.routing import Route
 
-Answer = Callable[[bytes], tuple[bytes, Mapping[str, str] | None, str] | None]
-"""From a request's body to its answer's content, headers and media type, or to None if it would have to wait."""
-Direct = Callable[[Request], Answer | None]
+Content = tuple[bytes, Mapping[str, str] | None, str]
+"""An answer's bytes, headers and media type."""
+Responder = Callable[[bytes], Generator[None, None, Content | None]]
+"""From a request's body to its answer, or to None if it would have to wait. It pauses between its stages."""
+Direct = Callable[[Request], Responder | None]
 """An endpoint's twin that never waits, which `web.direct` tries first. Its result serves all with the same head."""
 
 _endpoints: dict[Callable[..., object], Direct] = {}

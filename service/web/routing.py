@@ -1,13 +1,15 @@
 """The router that every resource uses: closed without a key, strict about options, lenient about Content-Type."""
 
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, TypeVar, cast
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.models import Dependant
+from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.models import Example
 from fastapi.routing import APIRoute, iter_route_contexts
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from algorithms.errors import InputError, quote, suggestion
 from algorithms.schema import Schema
@@ -15,6 +17,8 @@ from service.errors import Problem
 from service.web import access, bodies
 from service.web.failures import PROBLEMS, ErrorShape
 from service.web.validation import validate_in_child
+
+Options = TypeVar("Options", bound=Schema)
 
 # Checking the depth of a larger body, or validating it, could hold up the event loop.
 _INLINE_BYTES = 1 << 14
@@ -43,6 +47,17 @@ def example(value: object) -> dict[str, Example]:
 def examples(values: Mapping[str, object]) -> dict[str, Example]:
     """A body's examples, by their captions."""
     return {caption: {"summary": caption, "value": value} for caption, value in values.items()}
+
+
+def parse_query(query: bytes, schema: type[Options]) -> Options:
+    """The options in a query string, with the errors that FastAPI would give."""
+    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    refuse_unknown_options(given, schema.model_fields)
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        faults = [{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from None
 
 
 def refuse_unknown_options(given: Iterable[str], valid: Collection[str]) -> None:

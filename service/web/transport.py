@@ -35,12 +35,16 @@ class BufferedTransport:
     def write(self, data: bytes) -> None:
         """Sends large data at once, and small data with whatever else is written in this turn of the loop."""
         if len(self._buffer) + len(data) > _BUFFER_BYTES:
-            self.flush()
-            self._send(data)
+            self.write_now(data)
             return
         if not self._buffer:
             self._loop.call_soon(self.flush)
         self._buffer += data
+
+    def write_now(self, data: bytes) -> None:
+        """Sends what is buffered, and then this."""
+        self.flush()
+        self._send(data)
 
     def flush(self) -> None:
         """Sends what is buffered."""

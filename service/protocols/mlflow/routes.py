@@ -12,7 +12,7 @@ from service.models import registry
 from service.models.examples import PENGUIN, PENGUIN_CSV
 from service.models.routes import ModelName, Reference
 from service.predictions.cache import Address
-from service.predictions.serving import parse_query, serving
+from service.predictions.serving import serving
 from service.protocols.common import VERSIONED, AddressDep
 from service.protocols.mlflow.codec import CSV, INLINE_BYTES, PARQUET, InvocationCodec
 from service.protocols.mlflow.schemas import Invocation, InvocationError, InvocationOptions, InvocationReply
@@ -20,8 +20,8 @@ from service.resources import ResourcesDep
 from service.tables.formats.raw import Limits
 from service.web.access import needs
 from service.web.failures import ErrorShape
-from service.web.fast_path import Answer, fast_path
-from service.web.routing import examples, problems, router
+from service.web.fast_path import Responder, fast_path
+from service.web.routing import examples, parse_query, problems, router
 
 _CODES = {
     401: "UNAUTHENTICATED",
@@ -74,7 +74,7 @@ async def _invoke(request: Request, address: Address) -> Response:
     return await serving(request).serve(request, address, codec)
 
 
-def _invoke_directly(request: Request) -> Answer | None:
+def _invoke_directly(request: Request) -> Responder | None:
     codec = _codec(request)
     return None if codec is None else serving(request).direct(request, codec)
 

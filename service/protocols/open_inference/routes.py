@@ -12,7 +12,7 @@ from service.errors import NotFound
 from service.models import registry
 from service.models.examples import PENGUIN
 from service.models.routes import ModelName, Reference
-from service.predictions.serving import parse_query, serving
+from service.predictions.serving import serving
 from service.protocols.common import VERSIONED, AddressDep
 from service.protocols.open_inference import schemas
 from service.protocols.open_inference.codec import InferenceCodec
@@ -25,7 +25,7 @@ from service.web.access import needs
 from service.web.answers import json_response
 from service.web.failures import ErrorShape
 from service.web.fast_path import fast_path
-from service.web.routing import examples, problems, router
+from service.web.routing import examples, parse_query, problems, router
 
 _ERRORS = ErrorShape(schemas.InferenceError, lambda problem: schemas.InferenceError(error=problem.detail), {422: 400})
 routes = router("Open Inference Protocol", key="predict", errors=_ERRORS)

@@ -4,7 +4,7 @@ import asyncio
 import http.client
 import io
 import socket
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import orjson
 import pytest
@@ -68,6 +68,7 @@ def post(body=b"row", *lines, path="/echo/m", key=PREDICT, version="1.1"):
 
 
 def echo_directly(body):
+    yield
     if body == b"fail":
         raise ValueError
     return None if body == b"wait" else (b"direct " + body, None, "text/plain")
@@ -192,4 +193,30 @@ def test_every_protocol_answers_directly_and_as_the_application_does(api, pengui
                     pytest.fail(f"{path} always went to the application")
 
     with open_resources(api.site.settings(cors_origins="https://app.test")) as resources:
+        asyncio.run(compare(resources))
+
+
+def test_requests_that_are_answered_together_each_get_their_own_answer_and_warnings(api, penguins):
+    model = api.fit(penguins, target="species", algorithm="logistic_regression")["model"]
+    rows = [GENTOO | {"island": "Ross"}, GENTOO, GENTOO | {"nickname": "Pip"}, {}, GENTOO | {"bill_length_mm": 1e9}]
+    path = f"/v1/models/{model}/predict?probabilities=true"
+    requests = [post(orjson.dumps({"rows": [row]}), "X-Request-Id: mine", path=path) for row in rows] * 8
+
+    async def compare(resources):
+        app = create_app(resources, Serving(resources, Buffer(1).find_recorder), None)
+        async with AsyncExitStack() as stack:
+            callers = [await stack.enter_async_context(calling(app)) for _ in requests]
+            alone = [await caller.ask(request) for caller, request in zip(callers, requests, strict=True)]
+            assert len({body for *_, body in alone}) == len(rows)
+            for _ in range(20):  # any commit sends the next requests to look the version up again
+                cycles = [caller.connection.cycle for caller in callers]
+                for caller, request in zip(callers, requests, strict=True):
+                    caller.writer.write(request)
+                assert [await caller.answer() for caller in callers] == alone
+                is_direct = [caller.connection.cycle is cycle for caller, cycle in zip(callers, cycles, strict=True)]
+                if is_direct == [status == 200 for status, *_ in alone]:
+                    return
+        pytest.fail("some always went to the application")
+
+    with open_resources(api.site.settings()) as resources:
         asyncio.run(compare(resources))
