@@ -1,8 +1,9 @@
 """Answered requests as they wait to be logged, and their rows joined again."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -68,7 +69,8 @@ class SingleRowRequests:
         self._recent: list[tuple[SingleRow, list[Array]]] = []
         self._numbers, self._pack = bytearray(), struct.Struct(f"{len(first.number_cells)}d").pack
         self._codes: list[list[int]] = [[] for _ in first.label_cells]
-        self._levels: list[dict[Label | None, int]] = [{} for _ in first.label_cells]
+        self._levels: list[dict[Label | None, int]] = [defaultdict(count().__next__) for _ in first.label_cells]
+        """Each gives a new label the next code."""
         self._predictions: list[list[Array]] = [[] for _ in range(targets)]
         self._cells: dict[str, list[Any]] = {name: [] for name in _cells_of(first)}
         self._row_bytes = _BYTES_A_ROW + _BYTES_A_CELL * (len(self._columns) + len(self._cells))
@@ -87,7 +89,7 @@ class SingleRowRequests:
         self._numbers += b"".join([self._pack(*row.number_cells) for row in rows])
         columns = zip(*[row.label_cells for row in rows], strict=True)
         for codes, seen, labels in zip(self._codes, self._levels, columns, strict=True):
-            codes += [seen.setdefault(label, len(seen)) for label in labels]
+            codes += map(seen.__getitem__, labels)
         for kept, values in zip(self._predictions, zip(*predictions, strict=True), strict=True):
             kept.append(np.concatenate(values))
         for name, cells in self._cells.items():
