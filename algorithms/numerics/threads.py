@@ -6,7 +6,7 @@ whose size never depends on the pool's, and results are combined in block order.
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -37,15 +37,16 @@ def use_threads(count: int) -> None:
 
 
 @cache
-def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="numerics")
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """The threads that work beside a caller's own."""
+    return ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="numerics")
 
 
 class _Loop(Generic[T, R]):
     """One call of `each`. The caller takes items too, so it never idles while a thread of the pool wakes up."""
 
     def __init__(self, function: Callable[[T], R], items: Sequence[T]) -> None:
-        self._function, self._context, self._pool = function, copy_context(), _pool(_threads - 1)
+        self._function, self._context, self._pool = function, copy_context(), _pool(_threads)
         self._futures: deque[Future[tuple[R, list[Notice]]]] = deque(Future() for _ in items)
         self._waiting = deque(zip(items, self._futures, strict=True))
         for _ in range(min(_threads, len(items)) - 1):
@@ -94,6 +95,17 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if _threads == 1 or len(items) < 2 or _is_inside_loop.get():
         return map(function, items)
     return _Loop(function, items).results()
+
+
+@contextmanager
+def beside(function: Callable[[], object]) -> Iterator[None]:
+    """Runs a function on a thread of the pool, and the block on the other threads. Both end before it returns."""
+    running = _pool(_threads).submit(function)
+    try:
+        yield
+    finally:
+        wait([running])
+    running.result()
 
 
 def blocks(count: int, size: int) -> list[slice]:

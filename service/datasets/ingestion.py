@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from algorithms.errors import Notice, Notices
 from algorithms.numerics.arrays import Ints
+from algorithms.numerics.threads import beside
 from service.datasets.schemas import TableDescription
 from service.tables.files import write_parquet
 from service.tables.profile import profile
@@ -42,16 +44,14 @@ def content_digest(sorted_hashes: Ints) -> str:
 
 def _write_whole(table: Table, parquet: Path) -> None:
     """The file appears only once it is complete, so that the server can store it while the child goes on."""
-    partial = parquet.with_suffix(".partial")
-    write_parquet(table, partial)
-    partial.rename(parquet)
+    unfinished = parquet.with_suffix(".partial")
+    write_parquet(table, unfinished)
+    unfinished.rename(parquet)
 
 
 def _write_and_profile(table: Table, parquet: Path, sha256: Callable[[], str]) -> TableSummary:
-    with ThreadPoolExecutor(1) as beside, Notices() as notices:
-        written = beside.submit(_write_whole, table, parquet)
+    with beside(partial(_write_whole, table, parquet)), Notices() as notices:
         columns, hashes = profile(table)
-    written.result()
     description = TableDescription(rows=len(hashes), columns=columns, read_as=None, sha256=sha256(), warnings=notices)
     return TableSummary(table.rules, content_digest(hashes), description)
 
@@ -70,8 +70,8 @@ def ingest(
     parquet: Path,
 ) -> TableSummary:
     """Reads an uploaded file, and does as `write_table` with the table in it."""
-    with ThreadPoolExecutor(1) as beside, Notices() as notices:
-        sha256 = beside.submit(_sha256, upload)
+    with ThreadPoolExecutor(1) as hasher, Notices() as notices:
+        sha256 = hasher.submit(_sha256, upload)
         table, read_as = read_file(upload, options, max_bytes=max_bytes, max_columns=max_columns, like=like)
     summary = _write_and_profile(table, parquet, sha256.result)
     reading = {"read_as": read_as, "warnings": [*notices, *summary.description.warnings]}

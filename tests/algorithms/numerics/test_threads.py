@@ -5,7 +5,7 @@ import pytest
 
 from algorithms.errors import Notices, warn
 from algorithms.numerics import threads
-from algorithms.numerics.threads import each
+from algorithms.numerics.threads import beside, each
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +65,9 @@ def test_a_loop_inside_another_stays_on_the_thread_of_its_item():
         return set(each(lambda _: threading.current_thread(), range(50))) == {threading.current_thread()}
 
     assert all(each(threads_used, range(4)))
+
+
+def test_a_function_beside_a_block_runs_meanwhile_and_its_failure_is_raised_at_the_end():
+    block_began = threading.Event()
+    with pytest.raises(KeyError, match="True"), beside(lambda: {}[block_began.wait(60)]):
+        block_began.set()
