@@ -22,6 +22,7 @@ from algorithms.guarantees.assumptions import training_assumptions
 from algorithms.guarantees.evidence import TrainingEvidence, one_row_a_group
 from algorithms.guarantees.overlap import KnownRows
 from algorithms.matrix import Matrix, spell
+from algorithms.numerics.gram import column_means
 from algorithms.pipeline import Pipeline
 from algorithms.pipeline.outputs import Threshold
 from algorithms.schema import Label
@@ -52,12 +53,12 @@ def _category_bits(category: CategoryEncoder, frame: Frame) -> int:
 
 def _domain(encoder: Encoder, x: Matrix, frame: Frame, classes: int) -> Domain:
     features, numbers = encoder.stages[0], encoder.steps_of(NumberEncoder)[0]
-    unfilled = len(numbers.features) if numbers.fill is None else 0
+    has_gaps = np.isnan(column_means(x.dense)[: len(numbers.features)]) if numbers.fill is None else False
     spellings = {step.column: _category_bits(step, frame) for step in encoder.steps_of(CategoryEncoder)}
     return Domain(
         tuple(len(feature.levels) for feature in features),
         tuple(spellings.get(feature.column, 0) for feature in features),
-        int(np.isnan(x.dense[:, :unfilled].sum(axis=0)).sum()),
+        int(np.count_nonzero(has_gaps)),
         bool(encoder.matrix_steps),
         classes,
     )

@@ -103,8 +103,9 @@ class Width:
     """How many features a table's columns become, near enough to judge time and memory by."""
 
     numbers: int
+    dates: int
     categories: tuple[int, ...]
-    """The distinct values of each column but text and images. A number or a date counts as 1."""
+    """The distinct values of each column of categories."""
     texts: tuple[int, ...]
     """The likely vocabulary of each text column."""
     images: tuple[ImageShape, ...] = ()
@@ -112,16 +113,18 @@ class Width:
     @classmethod
     def of(cls, frame: Frame, features: Sequence[str]) -> "Width":
         """Counts the distinct values of the features."""
-        types = {name: frame.columns[name].type for name in features}
+        types = [frame.columns[name].type for name in features]
         categories, texts = [], []
-        for name, kind in types.items():
-            distinct = 1 if kind in NUMBER_TYPES else int(np.count_nonzero(np.bincount(frame.labels(name).codes + 1)))
+        for name, kind in zip(features, types, strict=True):
+            if kind in NUMBER_TYPES or kind == "image":
+                continue
+            distinct = int(np.count_nonzero(np.bincount(frame.labels(name).codes + 1)))
             if kind == "text":
                 texts.append(min(MAX_SPARSE_WORDS, _NEW_WORDS_A_TEXT * distinct))
-            elif kind != "image":
+            else:
                 categories.append(distinct)
         images = tuple(image_shape(frame, name) for name in image_columns(frame, features))
-        return cls(sum(kind == "numeric" for kind in types.values()), tuple(categories), tuple(texts), images)
+        return cls(types.count("numeric"), types.count("datetime"), tuple(categories), tuple(texts), images)
 
     def apply(self, size: Size, requirements: InputRequirements, preprocessing: Preprocessing) -> Size:
         """`size` with the features and words that an algorithm gets. Refuses a polynomial of too many terms."""
@@ -132,7 +135,9 @@ class Width:
         plain = [distinct for distinct in self.categories if not preprocessing.encodes_by_target(distinct)]
         kept = tuple(min(requirements.max_categories, distinct) for distinct in plain)
         dense = terms + effects * (len(self.categories) - len(plain)) + sum(kept) + sum(map(math.prod, self.images))
-        if len(self.images) == 1 and not (self.categories or self.texts) and preprocessing.pca is None:
+        dense += self.numbers + self.dates
+        has_others = self.numbers or self.dates or self.categories or self.texts
+        if len(self.images) == 1 and not has_others and preprocessing.pca is None:
             size = replace(size, image_shape=self.images[0])
         size = replace(size, categories=() if preprocessing.pca else tuple(count for count in kept if count > 1))
         if requirements.sparse:
