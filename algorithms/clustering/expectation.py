@@ -44,7 +44,7 @@ def _normalise(joint: Floats, log_densities: Floats) -> None:
         log_densities[row] = joint[0, row]
     for component in range(1, components):
         for row in range(rows):
-            log_densities[row] = max(log_densities[row], joint[component, row])
+            log_densities[row] = np.fmax(log_densities[row], joint[component, row])
     for component in range(components):
         for row in range(rows):
             joint[component, row] = max(exp(joint[component, row] - log_densities[row]), _LEAST_SHARE)

@@ -85,7 +85,8 @@ def _fold(products: Floats32, lows: Floats32) -> None:
     for start in range(0, len(products), len(lows)):
         dealt = products[start : start + len(lows)]
         for lane in range(len(dealt)):
-            lows[lane] = dealt[lane] if dealt[lane] < lows[lane] else lows[lane]
+            # `min` would compile to a masked store, which on AMD's processors takes five times as long.
+            lows[lane] = np.fmin(lows[lane], dealt[lane])
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -81,8 +81,8 @@ def _range_of_others(x: Floats, first: Floats, lows: Floats, highs: Floats) -> N
         for feature in range(len(first)):
             value = values[feature]
             is_first, is_gap = value == first[feature], np.isnan(value)
-            lows[feature] = min(lows[feature], np.inf if is_first else -np.inf if is_gap else value)
-            highs[feature] = max(highs[feature], -np.inf if is_first else np.inf if is_gap else value)
+            lows[feature] = np.fmin(lows[feature], np.inf if is_first else -np.inf if is_gap else value)
+            highs[feature] = np.fmax(highs[feature], -np.inf if is_first else np.inf if is_gap else value)
 
 
 @kernel(_nrt=False)
