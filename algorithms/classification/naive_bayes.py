@@ -14,7 +14,8 @@ from algorithms.classification.likelihoods.gaussian import Gaussians
 from algorithms.matrix import ClassWeight, Data, FeatureSpace, Matrix, check_class_weight
 from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.schema import Label, Task
-from algorithms.theory.hypotheses import Domain, Hypotheses, counted, polynomials
+from algorithms.theory.hypotheses import Domain, Hypotheses, polynomials
+from algorithms.theory.wording import counted
 
 
 class NaiveBayesParameters(TypedDict):

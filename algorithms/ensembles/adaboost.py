@@ -30,7 +30,8 @@ from algorithms.numerics.jit import kernel
 from algorithms.numerics.threads import map_blocks
 from algorithms.schema import Task
 from algorithms.theory.capacity import boosting
-from algorithms.theory.hypotheses import Domain, Hypotheses, counted
+from algorithms.theory.hypotheses import Domain, Hypotheses
+from algorithms.theory.wording import counted
 from algorithms.trees.capacity import vote_hypotheses
 from algorithms.trees.columns import columns_of
 from algorithms.trees.contributions import Contributions, tree_contributions

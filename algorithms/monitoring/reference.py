@@ -101,7 +101,7 @@ class ColumnReference:
             places[used] = [known.find(values.levels[code], _OTHER) for code in used.tolist()]
             return places[values.codes]
         edges = np.array(self.cuts or self.levels, np.float64)
-        bins = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)  # among so few edges, quicker than a search
+        bins: Array = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)  # among so few, quicker than a search
         if not self.cuts:
             bins[np.append(edges, np.nan)[bins] != values] = _OTHER
         bins[np.isnan(values)] = _MISSING

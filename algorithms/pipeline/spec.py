@@ -69,9 +69,10 @@ def _number_groups(frame: Frame, grouping: Grouping | None) -> Ints | None:
     """
     if grouping is not None:
         codes = frame.labels(grouping).codes if isinstance(grouping, str) else group_numbers(frame, grouping)
-    elif (codes := frame.selection) is None or np.diff(codes).all():  # a bootstrap sample has copies side by side
+        return by_first_appearance(codes)
+    if frame.selection is None or np.diff(frame.selection).all():  # a bootstrap sample has a row's copies side by side
         return None
-    return by_first_appearance(codes)
+    return by_first_appearance(frame.selection)
 
 
 def encode(spec: PipelineSpec, frame: Frame) -> tuple[Encoder, Data]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from algorithms.theory.binomial import log_choose
 from algorithms.theory.capacity import from_growth, polynomial
+from algorithms.theory.wording import counted
 
 DOUBLE_BITS = 64
 
@@ -51,11 +52,6 @@ class Hypotheses:
 def size_bits(size: int) -> float:
     """The shares 1/(j(j+1)) add up to 1, so they are a code for the whole numbers from 1."""
     return math.log2(size * (size + 1))
-
-
-def counted(count: int, noun: str) -> str:
-    """A count and its noun, as in `1 node` or `3 nodes`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def polynomials(features: int, degree: int) -> Hypotheses:

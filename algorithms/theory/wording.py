@@ -5,6 +5,11 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 _MOST_DECIMALS = 10
 
 
+def counted(count: int, noun: str) -> str:
+    """A count and its noun, as in "1 node" or "3 nodes"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def percent(p: float) -> str:
     """An observed share, to the nearest: 0.1234 is "12.3%"."""
     return _percent(Decimal(str(p)), ROUND_HALF_EVEN)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from algorithms.theory.hypotheses import DOUBLE_BITS, Domain, Hypotheses, Trees, counted, size_bits
+from algorithms.theory.hypotheses import DOUBLE_BITS, Domain, Hypotheses, Trees, size_bits
+from algorithms.theory.wording import counted
 from algorithms.trees.nodes import NOWHERE, TreeNodes
 
 

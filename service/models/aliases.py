@@ -92,7 +92,8 @@ def point(
             raise Conflict("alias_moved", f"The alias {quote(name)} {place}, which is not what was expected.")
         if request.require_better and previous != version.number:
             champion = alias or session.get(AliasRecord, (model, registry.PRODUCTION))
-            gate.refuse_unless_better(session, version, champion.version if champion else None, request)
+            rival = champion.version if champion and champion.version.id != version.id else None
+            gate.refuse_unless_better(session, version, rival, request)
         if alias and not request.force:
             _refuse_if_breaking(registry.parse_version(alias.version), registry.parse_version(version))
         if previous != version.number:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from algorithms.reasons.importances import Importances, ImportanceSample
+from algorithms.theory.wording import counted
 from service.models.bundle import Bundle
 from service.pages.figures import Cell, Figure, bars
-from service.pages.wording import count, label, number, truncation
+from service.pages.wording import label, number, truncation
 
 _TITLE = "Importance by column"
 _COLUMNS = 15
@@ -31,13 +32,13 @@ def _figure(bundle: Bundle, found: Importances, target: int) -> Figure:
     lengths = np.where(np.isfinite(rises[kept]), rises[kept], 0.0).tolist()
     caption = (
         f"How much {_effect(bundle, target)} when a column’s values are shuffled among the rows, ± a standard error, "
-        f"on {count(found.rows, 'holdout row' if found.held_out else 'training row')}. "
+        f"on {counted(found.rows, 'holdout row' if found.held_out else 'training row')}. "
         "Columns that can stand in for each other share their importance."
     )
     if not found.held_out:
         caption += " A column that the model has only memorised counts too; a holdout would tell them apart."
     if unused := len(columns) - len(used):
-        caption += f" Shuffling changed nothing for {count(unused, 'other column')}."
+        caption += f" Shuffling changed nothing for {counted(unused, 'other column')}."
     return Figure(
         _TITLE + (f", for {label(targets[target].name)}" if len(targets) > 1 else ""),
         caption + truncation(_COLUMNS, len(used), "columns", "most important"),

@@ -9,6 +9,7 @@ from algorithms.monitoring.counts import ERRORS, LABELLED, Count
 from algorithms.monitoring.drift import DriftedColumn
 from algorithms.monitoring.live import LiveTests, MissingLabels, error_interval, lead_interval
 from algorithms.numerics.arrays import Array, Floats
+from algorithms.reasons.importances import MAX_TARGETS
 from algorithms.theory.wording import percent
 from service.monitoring.schemas import LiveError, MonitorStatus
 from service.pages import plots
@@ -16,7 +17,7 @@ from service.pages.figures import BarScale, Cell, Figure, Row, Section
 from service.pages.rendering import Caller, render
 from service.pages.wording import label, truncation
 
-_COLUMNS, _TARGETS, _STRETCHES = 30, 6, 40
+_COLUMNS, _STRETCHES = 30, 40
 _FEWEST_LABELS = 100
 # Over a shorter span, rows say more than the clock does.
 _TIMED_SECONDS = 3600
@@ -82,7 +83,7 @@ def _live_error(
 
 def _live_errors(history: _History, status: MonitorStatus, missing_labels: MissingLabels) -> Iterator[Figure]:
     errors = status.targets or ({"": status.error} if status.error else {})
-    for target, (name, error) in enumerate(list(errors.items())[:_TARGETS]):
+    for target, (name, error) in enumerate(list(errors.items())[:MAX_TARGETS]):
         if error.labelled:
             title = f"Error about {label(name)}" if name else "Error against the bound"
             yield _live_error(history, target, title, error, missing_labels, status.alpha / len(errors))
@@ -149,6 +150,7 @@ def render_monitor(
         root=caller.url,
         status=status,
         errors=Section("Live error", errors),
+        more_targets=truncation(MAX_TARGETS, len(status.targets or ()), "targets") if errors else "",
         drift=Section("Drift", [moved_columns(status.drift)] if is_tested else []),
         leads=Section("The challenger’s lead", leads),
     )

@@ -9,10 +9,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from algorithms.theory.wording import amount_up, percent, percent_down, percent_up
+from algorithms.theory.wording import amount_up, counted, percent, percent_down, percent_up
 from service.pages.figures import Bar, Cell
 from service.pages.notices import SortedNotices
-from service.pages.wording import count, heading, label, margin, number
+from service.pages.wording import heading, label, margin, number
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _environment() -> Environment:
     )
     filters = amount_up, heading, label, margin, number, percent, percent_down, percent_up
     environment.filters |= {function.__name__: function for function in filters}
-    environment.filters["counted"] = count
+    environment.filters["counted"] = counted
     environment.tests |= {"bar": lambda cell: isinstance(cell, Bar), "cell": lambda cell: isinstance(cell, Cell)}
     environment.globals |= {"asset": _asset, "policy": policy, "sort_notices": SortedNotices.of}
     return environment

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from algorithms.selection.results import CandidateResult, CrossValidation
+from algorithms.theory.wording import counted
 from service.pages import plots
 from service.pages.candidates import names_of
 from service.pages.figures import Bar, BarScale, Cell, Figure, Row
 from service.pages.validation_curves import ValidationCurves, log_axis_for_losses
-from service.pages.wording import ABSENT, count, heading, label, number, truncation
+from service.pages.wording import ABSENT, heading, label, number, truncation
 
 _CANDIDATES = 15
 # Enough for all that "auto" tries without a time budget.
@@ -25,11 +26,11 @@ def _race_remarks(cv: CrossValidation) -> str:
     """Sentences on the candidates that were dropped, and on the ensemble that was tried."""
     text = ""
     if dropped := sum(candidate.dropped_after is not None for candidate in cv.candidates):
-        text += f" The search dropped {count(dropped, 'candidate')} early, for trailing on the first folds."
+        text += f" The search dropped {counted(dropped, 'candidate')} early, for trailing on the first folds."
     if cv.ensemble and cv.ensemble.chosen:
         text += " In each fold, the ensemble was scored with weights that other folds chose."
     elif cv.ensemble:
-        members = count(len(cv.ensemble.members), "candidate")
+        members = counted(len(cv.ensemble.members), "candidate")
         text += f" An ensemble of {members} scored {number(cv.ensemble.mean)}, and was not clearly better."
     return text
 
@@ -60,7 +61,7 @@ def leaderboard(cv: CrossValidation) -> Figure:
         candidate, name, is_best = candidates[at], names[at], at == cv.best
         if candidate.dropped_after is not None:
             # A mean of fewer folds gets no bar, since those may have been easier than the rest.
-            dropped = f"Dropped after {count(candidate.dropped_after, 'fold')}"
+            dropped = f"Dropped after {counted(candidate.dropped_after, 'fold')}"
             rows.append([name, Cell("", dropped), number(candidate.mean), number(candidate.train_mean), ABSENT])
             continue
         if at not in means:
@@ -79,7 +80,7 @@ def leaderboard(cv: CrossValidation) -> Figure:
         )
     repeats = f", repeated {cv.repeats} times" if cv.repeats > 1 else ""
     caption = (
-        f"Means of {count(cv.folds, 'fold')}{repeats}, with 95% intervals; "
+        f"Means of {counted(cv.folds, 'fold')}{repeats}, with 95% intervals; "
         f"{'higher' if cv.higher_is_better else 'lower'} is better. These are estimates"
         + (", and a winner's own score is optimistic." if len(candidates) > 1 else ".")
     )

@@ -12,6 +12,7 @@ from algorithms.scoring.metrics import ClassificationMetrics
 from algorithms.studies.bias_variance import BiasVariance, Decomposition
 from algorithms.studies.curves import LearningCurve
 from algorithms.studies.importance import Importance
+from algorithms.theory.wording import counted
 from service.monitoring.schemas import Drift
 from service.pages import plots, quality, search
 from service.pages.candidates import names_of
@@ -19,7 +20,7 @@ from service.pages.figures import Bar, BarScale, Cell, Figure, Row, Section, bar
 from service.pages.monitor_report import moved_columns
 from service.pages.rendering import Caller, render
 from service.pages.validation_curves import ValidationCurves, log_axis_for_losses
-from service.pages.wording import count, heading, label, number, truncation
+from service.pages.wording import heading, label, number, truncation
 from service.predictions.batch_schemas import BatchPrediction
 from service.studies.schemas import Comparison, CrossValidationStudy, Evaluation, TargetEvaluation
 
@@ -98,7 +99,7 @@ def _bias_variance(result: BiasVariance) -> Iterator[Figure]:
         rows.append([Cell(name.text, f"{name.note} {_failure(candidate.error)}"), bar, *parts])
     yield Figure(
         loss,
-        f"Over {count(result.resamples, 'resample')} of {count(result.train_rows, 'row')}, "
+        f"Over {counted(result.resamples, 'resample')} of {counted(result.train_rows, 'row')}, "
         f"tested on {result.test_rows:,}. These are estimates." + truncation(_ROWS, len(candidates), "candidates"),
         columns=["", "", *map(heading, _PARTS)],
         rows=rows,

@@ -46,11 +46,6 @@ def heading(key: str) -> str:
     return _NAMES.get(key) or key.replace("_", " ").capitalize()
 
 
-def count(how_many: int, noun: str) -> str:
-    """A number and its noun, as in "3 rows"."""
-    return f"{how_many:,} {noun if how_many == 1 else noun + 's'}"
-
-
 def truncation(most: int, total: int, things: str, which: str = "first") -> str:
     """A sentence that says how many things are shown; empty if all are."""
     return f" Showing the {which} {most:,} of {total:,} {things}." if total > most else ""

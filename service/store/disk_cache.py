@@ -108,7 +108,7 @@ class DiskCache:
 
     def _trim(self) -> None:
         total = 0
-        for entry in sorted(self._root.iterdir(), key=lambda entry: -entry.stat().st_mtime):
+        for entry in sorted(filter(Path.is_dir, self._root.iterdir()), key=lambda entry: -entry.stat().st_mtime):
             size = sum(file.stat().st_size for file in entry.iterdir())
             if total + size > self._limit:
                 self._evict(entry)

@@ -218,7 +218,8 @@ def plain_dates(cells: pa.Array) -> Floats | None:
     if cells is None or not pa.types.is_temporal(cells.type):
         return None
     seconds = to_floats(cells)
-    return None if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)) else seconds
+    is_outside = (seconds < FIRST_SECOND) | (seconds > LAST_SECOND + 1)
+    return None if is_outside.any() else np.minimum(seconds, LAST_SECOND)
 
 
 def is_patterned(cells: pa.Array, rule: ColumnRule) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from algorithms.features.numbers import SECONDS_A_DAY
 
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
-"""The years 1 to 9999."""
+"""The years 1 to 9999. The last second loses any fraction, which in a float may round into the next year."""
 SERIAL_DAY_OF_1970 = 25_569
 """Spreadsheets count days from the end of 1899."""
 
@@ -96,7 +96,11 @@ def _instant(parts: dict[str, str], month: int, day: int) -> float | None:
     offset = timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
     since = moment - _EPOCH + (offset if parts["sign"] == "-" else -offset)
     seconds = float(since // timedelta(microseconds=1)) / 1e6
-    return seconds if FIRST_SECOND <= seconds <= LAST_SECOND else None
+    return _within_calendar(seconds)
+
+
+def _within_calendar(seconds: float) -> float | None:
+    return min(seconds, float(LAST_SECOND)) if FIRST_SECOND <= seconds <= LAST_SECOND + 1 else None
 
 
 def read_period(text: str) -> float | None:
@@ -118,7 +122,7 @@ def read_formatted(text: str, date_format: str) -> float | None:
     except (ValueError, re.error):
         return None
     seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
-    return seconds if FIRST_SECOND <= seconds <= LAST_SECOND else None
+    return _within_calendar(seconds)
 
 
 def read_timestamp(text: str) -> float | None:

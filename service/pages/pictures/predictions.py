@@ -10,13 +10,13 @@ from algorithms.guarantees.certificate import RegressorCertificate
 from algorithms.matrix import spell
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.scoring.plot_samples import PlotRows
-from algorithms.theory.wording import percent_down
+from algorithms.theory.wording import counted, percent_down
 from service.models.schemas import AnyCertificate
 from service.pages import plots
 from service.pages.figures import Figure
 from service.pages.pictures.fitted_model import FittedModel
 from service.pages.pictures.input_plane import InputAxis, InputPlane, encode, input_axes
-from service.pages.wording import count, label
+from service.pages.wording import label
 
 _HEIGHT = 340
 _SLICES = 3
@@ -35,7 +35,7 @@ def _which_rows(model: FittedModel, rows: PlotRows) -> str:
     shown = len(rows.numbers)
     if shown < model.training_rows:
         return f"The dots are {shown:,} of the {model.training_rows:,} training rows"
-    return f"The dots are the {count(shown, 'training row')}"
+    return f"The dots are the {counted(shown, 'training row')}"
 
 
 def _decision_regions(model: FittedModel, rows: PlotRows, index: int) -> Figure:

@@ -4,12 +4,12 @@ import heapq
 from collections.abc import Iterator
 from itertools import accumulate
 
-from algorithms.theory.wording import percent
+from algorithms.theory.wording import counted, percent
 from service.pages import plots
 from service.pages.figures import Figure, bars
 from service.pages.pictures.features import FEATURES
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.wording import count, label, number, truncation
+from service.pages.wording import label, number, truncation
 
 _SCREE = 40
 _LOADINGS = 2
@@ -30,7 +30,7 @@ def scree(model: FittedModel) -> Iterator[Figure]:
     places = range(1, len(shares) + 1)
     yield Figure(
         "Scree",
-        f"{percent(sum(every))} of the variance is kept, in {count(len(every), 'component')}."
+        f"{percent(sum(every))} of the variance is kept, in {counted(len(every), 'component')}."
         + truncation(_SCREE, len(every), "components"),
         plots.draw(
             plots.axis("Component", whole=True, nice=False),

@@ -9,11 +9,11 @@ import numpy as np
 from algorithms.features.numbers import SECONDS_A_DAY
 from algorithms.matrix import spell
 from algorithms.schema import Label
-from algorithms.theory.wording import percent
+from algorithms.theory.wording import counted, percent
 from service.pages import plots
 from service.pages.figures import Figure, Node
 from service.pages.pictures.fitted_model import FittedModel
-from service.pages.wording import count, label, number
+from service.pages.wording import label, number
 
 _DEPTH = 4
 _LEAVES = 14
@@ -61,7 +61,7 @@ def _test(condition: _Condition, dates: set[str]) -> tuple[str, str]:
 
 
 def _box(node: _Node, model: FittedModel) -> Node:
-    prediction, note, classes = node["prediction"], count(node["rows"], "row"), model.space.classes
+    prediction, note, classes = node["prediction"], counted(node["rows"], "row"), model.space.classes
     test = _test(node["condition"], model.dates) if "condition" in node else ("All rows", "")
     if not classes:
         return Node(*test, "Predicts", number(float(prediction)), note, plots.ACCENT, node["feature"] is not None)
@@ -89,7 +89,7 @@ def _top(tree: _Node, model: FittedModel) -> list[Node]:
         for place, child in enumerate(children, len(boxes)):
             heapq.heappush(waiting, (-child["rows"], place, depth + 1, child))
         if rest:
-            rows = count(sum(child["rows"] for child in rest), "row")
+            rows = counted(sum(child["rows"] for child in rest), "row")
             box.children.append(Node(f"{len(rest):,} more branches", "", "", "", rows, plots.FAINT, is_cut=True))
         boxes += box.children
     return boxes

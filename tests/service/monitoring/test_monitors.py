@@ -201,6 +201,8 @@ def test_a_challenger_with_a_column_of_its_own_wins_and_the_log_trains_the_next(
     contest = status(api, champion, labelled=1270)["challenger"]
     assert (contest["rows"], contest["alpha"]) == (600, 0.05 / 6)
     ok(promote(api, challenger, require_better=True, force=True))
+    # A version in production is not asked to have beaten itself.
+    ok(api.put(f"/v1/models/{challenger['model']}/aliases/stable", json={"version": 2, "require_better": True}))
     assert refused(promote(api, champion, require_better=True, force=True), 409)["code"] == "not_better"
 
 

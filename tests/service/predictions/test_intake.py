@@ -31,3 +31,14 @@ def test_a_body_sent_two_bytes_at_a_time_takes_little_more_than_its_size(size):
     received, peak = asyncio.run(scenario())
     assert received == content
     assert peak < 3 * size
+
+
+def test_a_body_of_unknown_length_has_the_time_limit_however_small_the_size_limit():
+    async def receive():
+        await asyncio.sleep(0.01)
+        return {"type": "http.request", "body": b"1", "more_body": True}
+
+    settings = Settings(max_prediction_bytes=2000, prediction_time_limit=0.1)
+    request = Request({"type": "http", "headers": [(b"transfer-encoding", b"chunked")]}, receive)
+    with pytest.raises(TimeoutError):
+        asyncio.run(Intake(SimpleNamespace(pool=None, settings=settings)).receive(request, None, []))

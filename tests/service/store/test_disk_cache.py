@@ -103,3 +103,13 @@ def test_a_fill_that_fails_leaves_nothing_to_be_taken_for_whole(tmp_path):
     with pytest.raises(SystemExit):
         small.cache.fetch("key", tmp_path, sys.exit)
     assert len(list(small.cache.fetch("key", tmp_path, small.fill).iterdir())) == 2
+
+
+def test_a_stray_file_does_not_keep_the_cache_from_being_trimmed(tmp_path):
+    small = SmallCache(tmp_path)
+    for age, key in enumerate(["first", "second"]):
+        small.fetch(key)
+        os.utime(small.root / key, (age, age))
+    (small.root / ".DS_Store").write_bytes(b"")
+    small.fetch("third")
+    assert {entry.name for entry in small.root.iterdir()} == {".DS_Store", "second", "third"}

@@ -198,6 +198,18 @@ def test_delta_encoded_strings_are_read_within_the_limit(read):
         read(parquet({"s": ["x" * 1000] * 200}, **options), max_bytes=100_000)
 
 
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("2024-01-25 08:00:00.000", "9999-12-31 23:59:59.997"),
+        ("2024-01-25 08:00:00.0000000", "9999-12-31 23:59:59.9999999"),
+        ("25/01/2024 08:00:00.000", "31/12/9999 23:59:59.997"),
+    ],
+)
+def test_a_databases_last_instant_is_a_date(read, first, last):
+    assert read(f"until,n\n{first},1\n{last},2\n").columns[0] == ["2024-01-25T08:00:00Z", "9999-12-31T23:59:59Z"]
+
+
 def test_far_int96_dates_are_kept(read):
     far = pa.array([datetime.fromisoformat(day) for day in ("9999-12-31", "1600-01-01")], pa.timestamp("us"))
     content = parquet({"until": far}, use_deprecated_int96_timestamps=True, store_schema=False)
