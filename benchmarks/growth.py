@@ -76,17 +76,22 @@ def _million() -> Iterator[list[str]]:
     table = tables.classes(1_000_000, 50, 2)
     with fresh_service() as service:
         dataset = service.upload(table)
-        for recipe in (
-            {"algorithm": "logistic_regression", "target": "y"},
-            {"algorithm": "linear_regression", "target": "x0"},
-            {"algorithm": "decision_tree", "target": "y"},
-            {"algorithm": "gradient_boosting", "target": "y"},
-            {"algorithm": "kmeans", "ignore": ["y"]},
+        for name, settings, recipe in (
+            ("logistic_regression", {}, {"target": "y"}),
+            ("linear_regression", {}, {"target": "x0"}),
+            ("decision_tree", {}, {"target": "y"}),
+            ("gradient_boosting", {"n_estimators": 200}, {"target": "y"}),
+            ("kmeans", {}, {"ignore": ["y"]}),
         ):
-            seconds, peak = peak_memory(service, partial(service.fit, "million", dataset, **recipe))
+            fit = partial(service.fit, "million", dataset, algorithm={"name": name, **settings}, **recipe)
+            seconds, peak = peak_memory(service, fit)
             ratio = peak / table.x.nbytes
             verdict = f" (over {_MOST_MEMORY})" if ratio > _MOST_MEMORY else ""
-            yield [f"`{recipe['algorithm']}`", duration(seconds), figure(ratio) + verdict]
+            yield [
+                f"`{name}`" + "".join(f", {trees} trees" for trees in settings.values()),
+                duration(seconds),
+                figure(ratio) + verdict,
+            ]
 
 
 if __name__ == "__main__":
