@@ -56,7 +56,9 @@ def _summarise_rows(part: Floats) -> Floats:
 
 def _summarise(frame: Frame, numbers: tuple[str, ...]) -> tuple[Floats, Floats, Ints]:
     """Each number column's least and greatest value, or NaN if it has none, and its gaps."""
-    lows, highs, gaps = np.stack(_map_rows(_summarise_rows, frame, frame.numbers), axis=1)[:, :, _slots(frame, numbers)]
+    of_no_rows = np.tile([[np.nan], [np.nan], [0]], frame.numbers.shape[1])
+    parts = np.stack([of_no_rows, *_map_rows(_summarise_rows, frame, frame.numbers)], axis=1)
+    lows, highs, gaps = parts[:, :, _slots(frame, numbers)]
     return np.fmin.reduce(lows), np.fmax.reduce(highs), gaps.sum(axis=0).astype(np.int64)
 
 

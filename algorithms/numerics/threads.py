@@ -68,6 +68,7 @@ class _Loop(Generic[T, R]):
         except BaseException as error:
             self._waiting.clear()
             future.set_exception(error)
+            del future  # or the traceback would keep it, and so itself and the item's arrays, until a collection
         return True
 
     def _run(self, item: T) -> tuple[R, list[Notice]]:
@@ -85,6 +86,7 @@ class _Loop(Generic[T, R]):
                 yield result
         finally:
             self._waiting.clear()
+            self._futures.clear()
 
 
 def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -99,8 +101,11 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 @contextmanager
 def beside(function: Callable[[], object]) -> Iterator[None]:
-    """Runs a function on a thread of the pool, and the block on the other threads. Both end before it returns."""
-    running = _pool(_threads).submit(function)
+    """Runs a function on a thread of the pool while the caller runs the block, whose loops have one thread fewer.
+
+    Both have ended when the block is left. It is not for an item of `each`, whose thread may be the pool's only one.
+    """
+    running = _pool(_threads).submit(copy_context().run, function)
     try:
         yield
     finally:

@@ -141,6 +141,10 @@ class Centred:
     @cached_property
     def gram(self) -> Floats:
         """[A y]ᵀ[A y]"""
+        return self.form_gram()
+
+    def form_gram(self) -> Floats:
+        """`gram`, for threads that work side by side: on Python 3.11 all instances share a cached property's lock."""
         count, width = len(self.y), self.x.width + 1
         if self.x.words is not None or width > MAX_SCATTER_WIDTH:
             return gram(self.block, count, width)

@@ -29,7 +29,7 @@ class RidgeDowndate:
         part = replace(whole, x=x[: len(left_out)], y=whole.y[left_out])
         # Deviations from a mean sum to zero, so the rows that stay make up for those that go.
         shift = np.append(column_means(part.x.dense) - whole.anchor, part.y.mean()) * (-len(left_out) / rows)
-        scatter = self.products - part.gram - rows * np.outer(shift, shift)
+        scatter = self.products - part.form_gram() - rows * np.outer(shift, shift)
         if not (scatter.diagonal() > 0).all():
             return None
         # The subtraction loses digits where the left-out rows held most of a column's spread.

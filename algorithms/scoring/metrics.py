@@ -35,7 +35,7 @@ LOSSES: frozenset[Metric] = frozenset(
 )
 """The metrics for which lower is better."""
 
-OF_SCORES: frozenset[Metric] = frozenset({"log_loss", "roc_auc", "average_precision", "brier_score"})
+NEED_SCORES: frozenset[Metric] = frozenset({"log_loss", "roc_auc", "average_precision", "brier_score"})
 """The metrics that need a classifier's scores or probabilities, besides the classes that it predicts."""
 
 _RANGES: dict[Metric, tuple[float, float]] = {

@@ -59,7 +59,7 @@ class Outcome:
 
     def score(self, metric: metrics.Metric) -> float:
         """One metric, which spares the sorting that only some need."""
-        needed = self if metric in metrics.OF_SCORES else replace(self, scores=None, probabilities=None)
+        needed = self if metric in metrics.NEED_SCORES else replace(self, scores=None, probabilities=None)
         return needed.measure().values[metric]
 
     def measure(self) -> Scores:

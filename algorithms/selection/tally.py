@@ -63,7 +63,7 @@ class Tally:
         """Counts the next split, whose test rows are `rows`."""
         for name, scores in self.test.items():
             scores.append(trial.test.values.get(name, math.nan))
-        self.train.append(trial.train)
+        self.train.append(trial.train_score)
         self._note(trial.notices, None if keep == "predictions" else trial.test.confusion)
         if trial.outcome is not None and keep == "predictions":
             self.predictions.append(trial.outcome.predicted.copy())  # a view would hold the training sample's too

@@ -30,7 +30,7 @@ class Trial:
     """One candidate on one split."""
 
     test: Scores
-    train: float
+    train_score: float
     """The search's metric, on a sample of the training rows."""
     outcome: Outcome | None = None
     """For the test rows, if it was asked for."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from algorithms.errors import Notice, Notices
 from algorithms.numerics.arrays import Ints
 from algorithms.numerics.threads import beside
@@ -44,6 +46,7 @@ def content_digest(sorted_hashes: Ints) -> str:
 
 def _write_whole(table: Table, parquet: Path) -> None:
     """The file appears only once it is complete, so that the server can store it while the child goes on."""
+    pa.default_memory_pool().release_unused()  # only this thread can return the memory of the text that it parsed
     unfinished = parquet.with_suffix(".partial")
     write_parquet(table, unfinished)
     unfinished.rename(parquet)

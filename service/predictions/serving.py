@@ -112,7 +112,7 @@ class Serving:
         if len(body) > codec.inline_bytes or not (found := self.predictors.peek(address)):
             return None
         resolved, predictor = found
-        # Other requests run during each pause, so none may fall inside a block that gathers notices.
+        # Other requests run during each pause, so no pause may fall inside a block that gathers notices.
         with (gathering := Notices()) as notices:
             frame, asked = codec.read(body, resolved.inline_reader(predictor))
             options = codec.options(asked, predictor.bundle)

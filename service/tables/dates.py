@@ -143,7 +143,7 @@ def read_timestamp(text: str) -> float | None:
 
 def write_date(seconds: float, *, with_time: bool) -> str:
     """ISO 8601 text."""
-    moment = _EPOCH + timedelta(microseconds=round(seconds * 1e6))
+    moment = _EPOCH + timedelta(microseconds=round(min(seconds, LAST_SECOND) * 1e6))
     return moment.isoformat().replace("+00:00", "Z") if with_time else moment.date().isoformat()
 
 

@@ -1,4 +1,4 @@
-"""Answers a small prediction in the call that received it, since a task and ASGI's messages would double its cost.
+"""Answers a small prediction without a task or ASGI's messages, which would double its cost.
 
 This is only ever an attempt. A request that would have to wait, or that fails in any way, goes to the application
 from its start, so that errors are made and logged in one place.

@@ -4,10 +4,14 @@ The code of a whole request is more than the processor's caches and branch predi
 """
 
 import asyncio
+import logging
 from collections.abc import Iterator
 
 # Each request holds its rows until its last stage.
 _MOST_AT_ONCE = 32
+_ENDED = object()
+
+_log = logging.getLogger(__name__)
 
 
 class StageRunner:
@@ -28,4 +32,13 @@ class StageRunner:
         if running is self._waiting:
             self._waiting = []
         while running:
-            running = [stages for stages in running if next(stages, True) is None]
+            running = [stages for stages in running if _advance(stages)]
+
+
+def _advance(stages: Iterator[None]) -> bool:
+    """Runs the next stage, and says whether it paused for another. One that fails must not strand the others."""
+    try:
+        return next(stages, _ENDED) is not _ENDED
+    except Exception:
+        _log.exception("A request failed, and was not answered")
+        return False

@@ -49,7 +49,7 @@ class Booster:
             finally:
                 board[CLOSED] = 1
 
-        # The leader is first in the pool's queue. Helpers for whom there is no core start after it, and leave at once.
+        # The leader is the first item to be taken. Helpers for whom there is no core start after it, and leave at once.
         list(each(take_part, range(self._threads)))
         self.trees += [GrownTree(splits[at, :size], values[at, : size + 1]) for at, size in enumerate(sizes.tolist())]
         self.losses = np.concatenate([self.losses, (losses - self._floors) / self._total_weights])

@@ -210,6 +210,12 @@ def test_a_databases_last_instant_is_a_date(read, first, last):
     assert read(f"until,n\n{first},1\n{last},2\n").columns[0] == ["2024-01-25T08:00:00Z", "9999-12-31T23:59:59Z"]
 
 
+@pytest.mark.parametrize("kind", ["datetime", "categorical"])
+def test_so_is_a_parquet_files_last_instant(read, kind):
+    last = pa.array([datetime.fromisoformat("9999-12-31T23:59:59.999999")], pa.timestamp("us"))
+    assert read(parquet({"until": last}), type=[f"until:{kind}"]).columns == [["9999-12-31T23:59:59Z"]]
+
+
 def test_far_int96_dates_are_kept(read):
     far = pa.array([datetime.fromisoformat(day) for day in ("9999-12-31", "1600-01-01")], pa.timestamp("us"))
     content = parquet({"until": far}, use_deprecated_int96_timestamps=True, store_schema=False)
