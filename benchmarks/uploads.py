@@ -18,7 +18,7 @@ from benchmarks.running import Service, fresh_service, peak_memory
 
 _MB = 10**6
 _SAMPLE_ROWS = 2000
-_ROUNDS = 5
+_ROUNDS = 7
 # After it has answered, the server deletes its scratch files.
 _SETTLE_SECONDS = 0.1
 
@@ -76,22 +76,23 @@ def _rows(service: Service, folder: Path, words: list[str]) -> Iterator[list[str
         (write, read), path = _FORMATS[extension], folder / f"table.{extension}"
         write(make_table(_SAMPLE_ROWS), path)
         write(make_table(megabytes * _MB * _SAMPLE_ROWS // path.stat().st_size), path)
-        ours, theirs, peaks = [], [], []
+        # Sampling the server's memory takes a part of the cores, so it has rounds of its own.
+        ours, theirs = list[float](), list[float]()
+        rounds = 1 if megabytes >= 1000 else _ROUNDS
+        peak = max(peak_memory(service, partial(_upload, service, path))[1] for _ in range(1 + rounds // 2))
         read(path)  # pandas' first read of a size takes up to twice as long as its later ones
-        for _ in range(1 if megabytes >= 1000 else _ROUNDS):
-            seconds, peak = peak_memory(service, partial(_upload, service, path))
-            ours.append(seconds)
-            peaks.append(peak)
-            time.sleep(_SETTLE_SECONDS)
-            started = time.perf_counter()
-            read(path)
-            theirs.append(time.perf_counter() - started)
+        for _ in range(rounds):
+            for times, run in (ours, partial(_upload, service, path)), (theirs, partial(read, path)):
+                time.sleep(_SETTLE_SECONDS)
+                started = time.perf_counter()
+                run()
+                times.append(time.perf_counter() - started)
         seconds = statistics.median(ours)
         yield [
             name,
             duration(seconds),
             figure(seconds / statistics.median(theirs)),
-            figure(max(peaks) / path.stat().st_size),
+            figure(peak / path.stat().st_size),
         ]
 
 

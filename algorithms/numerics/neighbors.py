@@ -23,7 +23,8 @@ from algorithms.numerics.threads import map_blocks
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
 
-_QUERY_ROWS = 256
+_QUERY_ROWS = 64, 256
+_FIRST_TILE_CELLS = 1 << 19
 _TILE_CELLS = 1 << 17
 _RUN = 128
 _FIRST_POINTS_A_NEIGHBOR, _MOST_FIRST_POINTS = 256, 8192
@@ -103,6 +104,21 @@ def _reached_by(lows: Floats32, count: int) -> np.float32:
     return np.float32(high)
 
 
+@kernel(_nrt=False, forceinline=True)
+def _list_up_to(products: Floats32, lows: Floats32, bar: np.float32, lanes: Ints, found: Ints) -> int:
+    """Lists in `found` the products up to `bar`, and counts them. Branches here would often be mispredicted."""
+    promising = count = 0
+    for lane in range(len(lows)):
+        lanes[np.uint64(promising)] = lane
+        promising += lows[lane] <= bar
+    for start in range(0, len(products), len(lows)):
+        for lane in lanes[:promising]:
+            if start + lane < len(products):
+                found[np.uint64(count)] = start + lane
+                count += products[np.uint64(start + lane)] <= bar
+    return count
+
+
 @kernel
 def _search_first_tile(
     x: Floats, points: Floats, tile: Floats32, offsets: Floats, unit: float, distances: Floats, indexes: Ints
@@ -114,6 +130,7 @@ def _search_first_tile(
     """
     count, width = distances.shape[1], tile.shape[1]
     lows = np.empty(min(width, max(_RUN, 2 * count, width // _LANE_POINTS)), np.float32)
+    lanes, found, squares = np.empty(len(lows), np.int64), np.empty(width, np.int64), np.empty(width)
     for query in range(len(x)):
         products = tile[query]
         _fold(products, lows)
@@ -122,12 +139,13 @@ def _search_first_tile(
             limit = _limit(distances, query, offsets, unit)
             if not capped and limit <= cap:
                 break
-            bar = cap if capped else limit
-            for lane in range(len(lows)):
-                if lows[lane] <= bar:
-                    for index in range(lane, width, len(lows)):
-                        if products[index] <= bar and (capped or not products[index] <= cap):
-                            _offer(distances, indexes, query, squared_distance(x, query, points, index), index)
+            listed = _list_up_to(products, lows, cap if capped else limit, lanes, found)
+            # Measuring all before offering any lets the points be fetched from memory side by side.
+            for at in range(listed):
+                squares[at] = squared_distance(x, query, points, found[at])
+            for at in range(listed):
+                if capped or not products[found[at]] <= cap:
+                    _offer(distances, indexes, query, squares[at], found[at])
 
 
 @kernel(_nrt=False)
@@ -216,6 +234,11 @@ def _search_all(
                     _offer(distances, indexes, query, distance, index)
 
 
+def _first_points(count: int) -> int:
+    """How many points the first tile should have, for so many neighbours."""
+    return min(_FIRST_POINTS_A_NEIGHBOR * count, _MOST_FIRST_POINTS)
+
+
 def _on_unit_sphere(dense: Floats, words: Sparse | None) -> tuple[Floats, Sparse | None]:
     """Rows of length 1, for which 1 - cos is half the squared distance. Zero rows get their own axis."""
     squares = np.einsum("ij,ij->i", dense, dense)
@@ -253,7 +276,9 @@ class NeighborIndex:
             self._search(rows, counts, distances[block], indexes[block])
             _sort_heaps(distances[block], indexes[block])
 
-        map_blocks(search, len(x), _QUERY_ROWS)
+        # The first tile should stay in the cache, but a product of wide rows is quick only for many at a time.
+        size = max(_FIRST_TILE_CELLS // _first_points(count), self.points.shape[1])
+        map_blocks(search, len(x), min(max(size, _QUERY_ROWS[0]), _QUERY_ROWS[1]))
         if self.metric == "euclidean":
             return np.sqrt(distances, out=distances), indexes
         return distances / 2 if self.metric == "cosine" else distances, indexes
@@ -278,7 +303,7 @@ class NeighborIndex:
         screen, points = self._screen, self._embedded[0]
         narrow, offsets = screen.queries(x, np.arange(len(x)))
         count, step = distances.shape[1], _TILE_CELLS // len(x)
-        first = min(len(points), max(step, min(_FIRST_POINTS_A_NEIGHBOR * count, _MOST_FIRST_POINTS)))
+        first = min(len(points), max(step, _first_points(count)))
         factor, buffer = LeftFactor(narrow), np.empty(len(x) * first, np.float32)
         for start, stop in pairwise([0, *range(first, len(points), step), len(points)]):
             tile = buffer[: len(x) * (stop - start)].reshape(len(x), -1)
