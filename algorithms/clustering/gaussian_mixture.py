@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self, TypedDict
 
 import numpy as np
-import scipy.special
 from pydantic import Field, model_validator
 
 from algorithms.base import Algorithm, Capability, Fitted, InputRequirements, Progress, SettingValues, Size
@@ -17,6 +16,7 @@ from algorithms.errors import InputError, listing, warn
 from algorithms.matrix import Data, FeatureSpace, Matrix
 from algorithms.numerics.arrays import Array, Floats, require, require_shape
 from algorithms.numerics.gaussians import FLOOR, Gaussians, Moments, check_covariances, definite, is_definite
+from algorithms.numerics.softmax import softmax
 from algorithms.schema import Task
 
 # In standard deviations. From a start much farther off, the first step's covariances would be rounding error.
@@ -106,7 +106,7 @@ class GaussianMixtureModel(Fitted):
         return np.asarray(largest + np.log(np.exp(joint - largest[:, None]).sum(axis=1)))
 
     def probabilities(self, x: Matrix, output: Array) -> Floats:
-        return np.asarray(scipy.special.softmax(self._gaussians.log_joint(x.dense), axis=1))
+        return softmax(self._gaussians.log_joint(x.dense))
 
     def parameters(self, space: FeatureSpace) -> GaussianMixtureParameters:
         learned: GaussianMixtureParameters = {
@@ -295,7 +295,7 @@ class GaussianMixture(Algorithm):
             total, following = rows.step(mixture)
             total -= count * data.space.log_volume
             if self.trace and iteration <= checks.TRACED_ITERATIONS:
-                shares = scipy.special.softmax(mixture.gaussians().log_joint(data.x.dense), axis=1)
+                shares = softmax(mixture.gaussians().log_joint(data.x.dense))
                 trace.append(MixtureState(mixture, total, shares))
             if converged or iteration == self.max_iter:
                 break

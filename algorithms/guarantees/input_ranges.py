@@ -62,14 +62,14 @@ def _summarise(frame: Frame, numbers: tuple[str, ...]) -> tuple[Floats, Floats, 
     return np.fmin.reduce(lows), np.fmax.reduce(highs), gaps.sum(axis=0).astype(np.int64)
 
 
-def _gaps_in_numbers(frame: Frame, numbers: tuple[str, ...]) -> Ints:
-    counts = _map_rows(lambda part: np.isnan(part).sum(axis=0), frame, frame.numbers)
-    return sum(counts, np.zeros(frame.numbers.shape[1], np.int64))[_slots(frame, numbers)]
+def _count_gaps(frame: Frame, names: tuple[str, ...], cells: Array, is_gap: Callable[[Array], Array]) -> Ints:
+    """In these columns of the frame's `numbers` or its `codes`."""
+    counts = _map_rows(lambda part: is_gap(part).sum(axis=0), frame, cells) if names else []
+    return sum(counts, np.zeros(cells.shape[1], np.int64))[_slots(frame, names)]
 
 
 def _gaps_in_labels(frame: Frame, labels: tuple[str, ...]) -> Ints:
-    counts = _map_rows(lambda part: (part == MISSING).sum(axis=0), frame, frame.codes) if labels else []
-    return sum(counts, np.zeros(frame.codes.shape[1], np.int64))[_slots(frame, labels)]
+    return _count_gaps(frame, labels, frame.codes, lambda codes: codes == MISSING)
 
 
 def _tail_indexes(values: Floats) -> Floats:
@@ -173,7 +173,7 @@ class InputRanges:
 
     def unusual_gaps(self, frame: Frame) -> str | None:
         """A sentence that names the columns that these rows lack though training never did, or far less often."""
-        gaps = np.append(_gaps_in_numbers(frame, self.numbers), _gaps_in_labels(frame, self.labels))
+        gaps = np.append(_count_gaps(frame, self.numbers, frame.numbers, np.isnan), _gaps_in_labels(frame, self.labels))
         if not gaps.any():
             return None
         # At equal rates, each gap in either table falls in this one by its share of the rows.
